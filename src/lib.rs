@@ -1,0 +1,32 @@
+//! An energy-aware scheduler backend for Kubernetes and OpenStack.
+//!
+//! The product is the `wattsched` binary and its gRPC API; [`run`] is this library's whole public
+//! surface. `ARCHITECTURE.md` maps the modules.
+
+// Layer 0
+mod units;
+
+// Layer 1
+
+// Layer 2
+
+// Layer 3
+
+// Layer 4
+
+// Layer 5
+
+// Layer 6
+
+// Layer 7
+
+// Layer 8
+mod cli;
+
+pub use cli::run;
+
+/// What the benchmarks in this repository reach for. Any release may change it.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::units::{Bytes, Cores, Hardware, Timestamp, Usage, Watts};
+}

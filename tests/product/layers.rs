@@ -1,0 +1,137 @@
+//! Enforces the rules of `ARCHITECTURE.md`: imports point down, and the core does no I/O.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+const LAYERS: [&[&str]; 9] = [
+    &["units", "numeric"],
+    &["power", "forecast", "cluster"],
+    &["placement"],
+    &["engine"],
+    &["simulate"],
+    &["api", "pod", "auth", "telemetry"],
+    &[
+        "grpc",
+        "extender",
+        "kubernetes",
+        "prometheus",
+        "sensors",
+        "files",
+        "store",
+        "render",
+        "web",
+        "metrics",
+    ],
+    &["daemon"],
+    &["cli"],
+];
+const LAST_PURE_LAYER: usize = 4;
+const IMPURE: [&str; 16] = [
+    "tokio",
+    "kube",
+    "k8s_openapi",
+    "tonic",
+    "axum",
+    "reqwest",
+    "fs",
+    "net",
+    "env",
+    "process",
+    "Instant",
+    "SystemTime",
+    "println",
+    "eprintln",
+    "tracing",
+    "anyhow",
+];
+
+fn layer_of(module: &str) -> Option<usize> {
+    LAYERS.iter().position(|layer| layer.contains(&module))
+}
+
+/// The rules that `source`, a file of `module` lying `depth` modules below the crate, breaks.
+fn violations(module: &str, depth: usize, source: &str) -> Vec<String> {
+    let Some(layer) = layer_of(module) else {
+        return vec![format!("{module} belongs to no layer")];
+    };
+    let mut found = Vec::new();
+    let product = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    for line in product
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.starts_with("//"))
+    {
+        if line.contains(&"super::".repeat(depth)) {
+            found.push(format!("leaves its module through super: {line}"));
+        }
+        for path in line.split("crate::").skip(1) {
+            let target = path.split(|c| !is_word(c)).next().unwrap();
+            if target != module && layer_of(target).is_none_or(|other| other >= layer) {
+                found.push(format!("imports from no lower layer: {line}"));
+            }
+        }
+        let impure = |name: &&str| {
+            line.match_indices(name).any(|(at, _)| {
+                let after = &line[at + name.len()..];
+                let is_path = line[..at].ends_with("std::") || after.starts_with("::");
+                !line[..at].ends_with(is_word) && (is_path || after.starts_with('!'))
+            })
+        };
+        if layer <= LAST_PURE_LAYER && IMPURE.iter().any(impure) {
+            found.push(format!("touches the outside world: {line}"));
+        }
+    }
+    found
+}
+
+fn rust_files(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    entries
+        .flat_map(|path| {
+            if path.is_dir() {
+                rust_files(&path)
+            } else {
+                vec![path]
+            }
+        })
+        .filter(|path| path.extension().is_some_and(|ending| ending == "rs"))
+        .collect()
+}
+
+#[test]
+fn every_module_keeps_to_its_layer() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let mut found = Vec::new();
+    for path in rust_files(&root) {
+        let name = path.strip_prefix(&root).unwrap().with_extension("");
+        let parts: Vec<_> = name.iter().map(|part| part.to_str().unwrap()).collect();
+        if !matches!(parts[0], "lib" | "main") && !parts.contains(&"tests") {
+            let broken = violations(parts[0], parts.len(), &fs::read_to_string(&path).unwrap());
+            found.extend(
+                broken
+                    .iter()
+                    .map(|rule| format!("{}: {rule}", name.display())),
+            );
+        }
+    }
+    assert!(found.is_empty(), "{}", found.join("\n"));
+}
+
+#[test]
+fn each_kind_of_violation_is_caught() {
+    for (module, source) in [
+        ("power", "use crate::engine::Engine;"),
+        ("power", "use crate::forecast::History;"),
+        ("power", "use crate::{engine, units};"),
+        ("power", "use super::engine;"),
+        ("engine", "let start = Instant::now();"),
+        ("engine", "use std::fs;"),
+        ("utils", ""),
+    ] {
+        assert_eq!(violations(module, 1, source).len(), 1, "{module}: {source}");
+    }
+    assert!(violations("grpc", 1, "use crate::engine::Engine;\nuse tokio::net;").is_empty());
+}
