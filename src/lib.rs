@@ -7,6 +7,7 @@
 mod units;
 
 // Layer 1
+mod cluster;
 
 // Layer 2
 
@@ -15,6 +16,7 @@ mod units;
 // Layer 4
 
 // Layer 5
+mod api;
 
 // Layer 6
 

@@ -1,0 +1,15 @@
+//! The generated protobuf types, and their conversion to and from checked domain values.
+
+mod values;
+
+pub use values::{timestamp, wire_time};
+
+/// Package `wattsched.v1`, as gRPC and as JSON.
+#[allow(clippy::all, clippy::pedantic, clippy::restriction)]
+pub mod v1 {
+    include!(concat!(env!("OUT_DIR"), "/wattsched.v1.rs"));
+    include!(concat!(env!("OUT_DIR"), "/wattsched.v1.serde.rs"));
+
+    /// The encoded file descriptors, for reflection.
+    pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+}

@@ -1,0 +1,213 @@
+//! Times, amounts, workloads and samples, to the wire and back.
+
+use std::time::Duration;
+
+use super::v1;
+use crate::cluster::{
+    ContainerSample, Invalid, Kind, Metered, Resources, Sample, Workload, WorkloadSample,
+};
+use crate::units::{Bytes, Cores, Hardware, Scope, Timestamp, Usage, Watts};
+
+pub fn timestamp(time: pbjson_types::Timestamp) -> Timestamp {
+    let millis = time.seconds.saturating_mul(1000);
+    Timestamp::from_millis(millis.saturating_add(i64::from(time.nanos / 1_000_000)))
+}
+
+pub fn wire_time(time: Timestamp) -> pbjson_types::Timestamp {
+    pbjson_types::Timestamp {
+        seconds: time.secs(),
+        nanos: time.millis().rem_euclid(1000) as i32 * 1_000_000,
+    }
+}
+
+impl From<Usage> for v1::Usage {
+    fn from(usage: Usage) -> Self {
+        Self {
+            cpu_cores: usage.cpu.0,
+            memory_bytes: usage.memory.0,
+            disk_bytes_per_second: usage.disk,
+            receive_bytes_per_second: usage.net_rx,
+            transmit_bytes_per_second: usage.net_tx,
+        }
+    }
+}
+
+impl From<v1::Usage> for Usage {
+    fn from(usage: v1::Usage) -> Self {
+        Self {
+            cpu: Cores(usage.cpu_cores),
+            memory: Bytes(usage.memory_bytes),
+            disk: usage.disk_bytes_per_second,
+            net_rx: usage.receive_bytes_per_second,
+            net_tx: usage.transmit_bytes_per_second,
+        }
+    }
+}
+
+impl From<Resources> for v1::Resources {
+    fn from(resources: Resources) -> Self {
+        Self {
+            cpu_cores: resources.cpu.0,
+            memory_bytes: resources.memory.0,
+        }
+    }
+}
+
+impl From<v1::Resources> for Resources {
+    fn from(resources: v1::Resources) -> Self {
+        Self {
+            cpu: Cores(resources.cpu_cores),
+            memory: Bytes(resources.memory_bytes),
+        }
+    }
+}
+
+impl From<&Hardware> for v1::Hardware {
+    fn from(hardware: &Hardware) -> Self {
+        Self {
+            cpu_model: hardware.cpu_model.clone(),
+            threads: hardware.threads.0,
+            memory_bytes: hardware.memory.0,
+            instance_type: hardware.instance_type.clone(),
+            virtualized: hardware.virtualized,
+        }
+    }
+}
+
+impl From<v1::Hardware> for Hardware {
+    fn from(hardware: v1::Hardware) -> Self {
+        Self {
+            cpu_model: hardware.cpu_model,
+            threads: Cores(hardware.threads),
+            memory: Bytes(hardware.memory_bytes),
+            instance_type: hardware.instance_type,
+            virtualized: hardware.virtualized,
+        }
+    }
+}
+
+impl From<&Workload> for v1::Workload {
+    fn from(workload: &Workload) -> Self {
+        Self {
+            id: workload.id.to_string(),
+            name: workload.name.to_string(),
+            namespace: workload.namespace.to_string(),
+            owner: workload.owner.to_string(),
+            kind: workload.kind.as_str().to_owned(),
+            r#type: workload.vm_type.to_string(),
+            requests: Some(workload.requests.into()),
+            running_requests: workload.running_requests.map(Into::into),
+            daemon: workload.daemon,
+        }
+    }
+}
+
+impl TryFrom<v1::Workload> for Workload {
+    type Error = Invalid;
+
+    fn try_from(wire: v1::Workload) -> Result<Self, Invalid> {
+        let workload = Self {
+            id: wire.id.into(),
+            name: wire.name.into(),
+            namespace: wire.namespace.into(),
+            owner: wire.owner.into(),
+            kind: match wire.kind.as_str() {
+                "" | "pod" => Kind::Pod,
+                "vm" => Kind::Vm,
+                _ => return Err(Invalid::new("kind", "must be \"pod\" or \"vm\"")),
+            },
+            vm_type: wire.r#type.into(),
+            requests: wire.requests.unwrap_or_default().into(),
+            running_requests: wire.running_requests.map(Into::into),
+            daemon: wire.daemon,
+            ..Self::default()
+        };
+        workload.check()?;
+        Ok(workload)
+    }
+}
+
+impl From<&Sample> for v1::Sample {
+    fn from(sample: &Sample) -> Self {
+        Self {
+            node: sample.node.to_string(),
+            end: Some(wire_time(sample.end)),
+            seconds: sample.span.as_secs_f64(),
+            hardware: Some((&sample.hardware).into()),
+            usage: Some(sample.usage.into()),
+            watts: sample.power.map(|power| power.watts.0),
+            scope: sample.power.map_or("", |p| p.scope.as_str()).to_owned(),
+            meter: sample.meter.clone(),
+            workloads: sample.workloads.iter().map(Into::into).collect(),
+        }
+    }
+}
+
+impl From<&WorkloadSample> for v1::WorkloadSample {
+    fn from(workload: &WorkloadSample) -> Self {
+        let container = |container: &ContainerSample| v1::ContainerSample {
+            id: container.id.to_string(),
+            usage: Some(container.usage.into()),
+        };
+        Self {
+            id: workload.id.to_string(),
+            usage: Some(workload.usage.into()),
+            containers: workload.containers.iter().map(container).collect(),
+            description: workload.description.as_deref().map(Into::into),
+        }
+    }
+}
+
+/// Checks what the domain type cannot hold. The engine checks the rest, whatever the source.
+impl TryFrom<v1::Sample> for Sample {
+    type Error = Invalid;
+
+    fn try_from(wire: v1::Sample) -> Result<Self, Invalid> {
+        let missing = |field| Invalid::new(field, "is missing");
+        let scope = match wire.scope.as_str() {
+            "" | "wall" => Scope::Wall,
+            "cpu" => Scope::Cpu,
+            _ => return Err(Invalid::new("scope", "must be \"wall\" or \"cpu\"")),
+        };
+        let span = Duration::try_from_secs_f64(wire.seconds).map_err(|_| {
+            Invalid::new(
+                "seconds",
+                format!("is {:?}, no length of time", wire.seconds),
+            )
+        })?;
+        Ok(Self {
+            node: wire.node.into(),
+            end: timestamp(wire.end.ok_or_else(|| missing("end"))?),
+            span,
+            hardware: wire.hardware.ok_or_else(|| missing("hardware"))?.into(),
+            usage: wire.usage.ok_or_else(|| missing("usage"))?.into(),
+            power: wire.watts.map(|watts| Metered {
+                watts: Watts(watts),
+                scope,
+            }),
+            meter: wire.meter,
+            workloads: (wire.workloads.into_iter().map(TryInto::try_into))
+                .collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+impl TryFrom<v1::WorkloadSample> for WorkloadSample {
+    type Error = Invalid;
+
+    fn try_from(wire: v1::WorkloadSample) -> Result<Self, Invalid> {
+        let container = |container: v1::ContainerSample| ContainerSample {
+            id: container.id.into(),
+            usage: container.usage.unwrap_or_default().into(),
+        };
+        let description = wire.description.map(Workload::try_from).transpose();
+        Ok(Self {
+            id: wire.id.into(),
+            usage: wire.usage.unwrap_or_default().into(),
+            containers: wire.containers.into_iter().map(container).collect(),
+            description: description
+                .map_err(|e| e.within("description"))?
+                .map(Box::new),
+        })
+    }
+}
