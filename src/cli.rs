@@ -3,6 +3,7 @@
 //! Results go to standard output and progress to standard error.
 
 mod output;
+mod table_args;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

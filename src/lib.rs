@@ -19,6 +19,8 @@ mod cluster;
 mod api;
 
 // Layer 6
+mod files;
+mod render;
 
 // Layer 7
 

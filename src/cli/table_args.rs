@@ -1,0 +1,69 @@
+//! The flags of every command that reads tables.
+
+use std::io::{self, Write};
+
+use crate::files::{DateOrder, Decimal, Mapping, Options, TimeUnit};
+
+const HEADING: &str = "Reading files";
+
+#[derive(Clone, clap::Args)]
+pub struct TableArgs {
+    /// Say which column is which, by name or number; + adds columns up (repeatable)
+    ///
+    /// For example: --column watts=PSU1+PSU2 --column 'cpu=CPU usage [%]' --column timestamp=1
+    #[arg(long = "column", value_name = "NAME=COLUMN", help_heading = HEADING)]
+    mappings: Vec<Mapping>,
+
+    /// The character between columns, or `tab` or `space` [default: detected]
+    #[arg(long, value_name = "CHAR", value_parser = separator, help_heading = HEADING)]
+    separator: Option<u8>,
+
+    /// The decimal mark in numbers that read both ways, such as 1,234
+    #[arg(long, value_enum, help_heading = HEADING)]
+    decimal: Option<Decimal>,
+
+    /// The order in dates that read both ways, such as 01/02/2024
+    #[arg(long, value_enum, value_name = "ORDER", help_heading = HEADING)]
+    date_order: Option<DateOrder>,
+
+    /// The unit of times that are plain numbers [default: judged by their size]
+    #[arg(long, value_enum, value_name = "UNIT", help_heading = HEADING)]
+    time_unit: Option<TimeUnit>,
+
+    /// Count what cannot be read as missing, instead of refusing the file
+    #[arg(long, help_heading = HEADING)]
+    skip_bad_rows: bool,
+}
+
+impl TableArgs {
+    pub fn options(&self) -> Options {
+        Options {
+            mappings: self.mappings.clone(),
+            separator: self.separator,
+            decimal: self.decimal,
+            date_order: self.date_order,
+            time_unit: self.time_unit,
+            skip_bad_rows: self.skip_bad_rows,
+        }
+    }
+}
+
+/// Tells the user, on standard error, what was skipped or assumed.
+pub fn show_notes(notes: &[String]) {
+    for note in notes {
+        let _ = writeln!(
+            io::stderr(),
+            "{}",
+            note.replace(char::is_control, "\u{fffd}")
+        );
+    }
+}
+
+fn separator(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        b"space" => Ok(b' '),
+        &[byte] if !matches!(byte, b'"' | b'\n' | b'\r') => Ok(byte),
+        _ => Err("expected one ASCII character, `tab` or `space`"),
+    }
+}

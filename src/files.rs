@@ -1,0 +1,15 @@
+//! Tables on disk: one reader for all of them, the formats built on it, and safe writing.
+//!
+//! `table` turns a file, as people save them, into typed columns. Each format picks its columns
+//! and returns plain values, with notes on whatever was skipped or assumed for the caller to show.
+
+pub mod load;
+pub mod power;
+mod table;
+mod write;
+
+pub use table::{DateOrder, Decimal, Error, Mapping, Options, TextColumn, TimeUnit};
+pub use write::{Cell, CsvWriter, WriteError, write_atomically, write_csv};
+
+#[cfg(test)]
+mod tests;
