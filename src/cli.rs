@@ -2,7 +2,9 @@
 //!
 //! Results go to standard output and progress to standard error.
 
+mod figures;
 mod output;
+mod ranking;
 mod table_args;
 
 use std::io::{self, Write};
