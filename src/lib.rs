@@ -4,9 +4,11 @@
 //! surface. `ARCHITECTURE.md` maps the modules.
 
 // Layer 0
+mod numeric;
 mod units;
 
 // Layer 1
+mod power;
 mod cluster;
 
 // Layer 2

@@ -1,0 +1,47 @@
+//! Least squares on sums of products, and order statistics. Nothing here knows what a number means.
+
+pub mod moments;
+mod solver;
+
+pub use solver::Solver;
+
+/// The value below which a fraction `level` of `values` lies, interpolated as NumPy does.
+/// Reorders them. Zero if there are none.
+pub fn quantile(values: &mut [f64], level: f64) -> f64 {
+    let Some(last) = values.len().checked_sub(1) else {
+        return 0.0;
+    };
+    let rank = level.clamp(0.0, 1.0) * last as f64;
+    let (_, &mut below, rest) = values.select_nth_unstable_by(rank as usize, f64::total_cmp);
+    let above = rest.iter().copied().reduce(f64::min).unwrap_or(below);
+    below + (above - below) * rank.fract()
+}
+
+/// Zero if there are no values.
+pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
+    let (count, sum) = values
+        .into_iter()
+        .fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
+    sum / f64::max(count, 1.0)
+}
+
+pub fn root_mean_square(values: impl IntoIterator<Item = f64>) -> f64 {
+    mean(values.into_iter().map(|value| value * value)).sqrt()
+}
+
+pub fn dot(left: &[f64], right: &[f64]) -> f64 {
+    left.iter().zip(right).map(|(a, b)| a * b).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantiles_match_numpy() {
+        for (level, expected) in [(0.0, 1.0), (0.1, 1.3), (0.5, 3.0), (1.0, 8.0)] {
+            let found = quantile(&mut [8.0, 1.0, 4.0, 2.0], level);
+            assert!((found - expected).abs() < 1e-12, "{level}: {found}");
+        }
+    }
+}

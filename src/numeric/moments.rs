@@ -1,0 +1,56 @@
+//! Sums of products `Σ z zᵀ` of rows `z = [x…, y]`, which are all that least squares needs.
+//!
+//! They are kept as the lower triangle, row by row: `XᵀX` first, then `Xᵀy`, and `yᵀy` last. Plain
+//! slices, so that thousands can lie side by side in one buffer. Those of two sets of rows add up
+//! to those of their union.
+
+use super::dot;
+
+/// How many sums rows of `width` values have. Also where row `width` of the triangle starts.
+pub const fn len(width: usize) -> usize {
+    width * (width + 1) / 2
+}
+
+/// Where the sum of `z[i] z[j]` is kept.
+pub const fn at(i: usize, j: usize) -> usize {
+    if i >= j { len(i) + j } else { len(j) + i }
+}
+
+/// Adds one row, counted `weight` times.
+#[inline]
+pub fn add_row(sums: &mut [f64], row: &[f64], weight: f64) {
+    let mut rest = sums;
+    for (i, value) in row.iter().enumerate() {
+        let (line, tail) = rest.split_at_mut(i + 1);
+        let factor = weight * value;
+        for (sum, other) in line.iter_mut().zip(row) {
+            *sum += factor * other;
+        }
+        rest = tail;
+    }
+}
+
+#[inline]
+pub fn add(sums: &mut [f64], other: &[f64]) {
+    for (sum, value) in sums.iter_mut().zip(other) {
+        *sum += value;
+    }
+}
+
+#[inline]
+pub fn subtract(sums: &mut [f64], other: &[f64]) {
+    for (sum, value) in sums.iter_mut().zip(other) {
+        *sum -= value;
+    }
+}
+
+/// Rewrites the `y` sums as if every row had `y = weights · x`. Added to other moments, the result
+/// is a penalty that pulls their fit toward `weights`.
+pub fn aim_at(sums: &mut [f64], weights: &[f64]) {
+    let count = weights.len();
+    let (gram, target) = sums.split_at_mut(len(count));
+    for (i, sum) in target[..count].iter_mut().enumerate() {
+        *sum = (0..count).map(|j| gram[at(i, j)] * weights[j]).sum();
+    }
+    target[count] = dot(target, weights);
+}

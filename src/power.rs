@@ -1,0 +1,24 @@
+//! What a machine draws, and which of its workloads draws it.
+//!
+//! A [`Model`] is a model tree with non-negative leaves, or an average of them, after Zhang et al.
+//! A [`Learner`] keeps one up to date for a hardware class, together with the smooth [`Curve`]
+//! that placement reads. The [`catalog`] has a curve for hardware without any meter, and an
+//! [`Estimator`] divides a node's watts among its workloads. Nothing here knows pods or flavors.
+
+mod attribution;
+mod catalog;
+mod class;
+mod curve;
+mod forest;
+mod learner;
+mod model;
+mod samples;
+mod tree;
+
+pub use attribution::{Attribution, Estimator, Share};
+pub use catalog::{catalog, to_wall};
+pub use class::ClassModel;
+pub use curve::{Curve, CurveError};
+pub use learner::{Job, Learner, Reading, Trained};
+pub use model::{Model, Preset, Training};
+pub use samples::{Column, Load, Samples};

@@ -1,0 +1,130 @@
+//! One fit of a class's model, with everything that it needs, so that it can run on any thread.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::node::Calibration;
+use super::shape::Shape;
+use super::store::Row;
+use crate::numeric::root_mean_square;
+use crate::power::class::ClassModel;
+use crate::power::curve::Curve;
+use crate::power::model::Training;
+use crate::power::samples::{Load, Samples};
+use crate::units::{Cores, Watts};
+
+/// The VM types that get their own weights. The rest share one type.
+const MOST_KINDS: usize = 6;
+/// Of the rows that the old model never saw, runs of this many are held out, one run in four.
+const HELD_OUT_RUN: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Effort {
+    /// The first answer to drift.
+    Quick,
+    Full,
+}
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub(super) effort: Effort,
+    pub(super) threads: Cores,
+    pub(super) prior: Curve,
+    pub(super) seed: u64,
+    /// Each with its place in the order of admission.
+    pub(super) rows: Vec<(u64, Arc<Row>)>,
+    /// The eras that nodes are in now.
+    pub(super) current: BTreeSet<u64>,
+    /// Each node's last rows.
+    pub(super) recent: Vec<Vec<Arc<Row>>>,
+    pub(super) incumbent: Option<Arc<ClassModel>>,
+    /// The last row admitted before the incumbent's job, and before this one.
+    pub(super) incumbent_saw: u64,
+    pub(super) saw: u64,
+}
+
+/// A job's result, for [`super::Learner::install`].
+#[derive(Clone, Debug)]
+pub struct Trained(pub(super) Option<Winner>);
+
+#[derive(Clone, Debug)]
+pub(super) struct Winner {
+    pub model: Arc<ClassModel>,
+    pub saw: u64,
+    /// The root mean square error on rows that it was not fitted to.
+    pub error: Watts,
+    /// By era.
+    pub calibrations: BTreeMap<u64, Calibration>,
+}
+
+impl Job {
+    pub fn run(mut self) -> Trained {
+        self.rows.sort_by_key(|(_, row)| (row.era, row.end));
+        Trained(self.contest())
+    }
+
+    fn contest(&self) -> Option<Winner> {
+        let (training, held_out) = self.split();
+        let (model, shape) = self.fit(&training)?;
+        let error_of = |model: &ClassModel| {
+            let miss = |row: &&Row| {
+                let expected = model.curve().idle() + model.above_idle(&row.load);
+                (row.watts - expected - shape.offset(row.era)).0
+            };
+            Watts(root_mean_square(held_out.iter().map(miss)))
+        };
+        let error = match &self.incumbent {
+            None => shape.noise,
+            Some(old) => Some(error_of(&model)).filter(|&error| error < error_of(old))?,
+        };
+        let calibrate =
+            |rows: &Vec<Arc<Row>>| Some((rows.last()?.era, Calibration::of(rows, &model)));
+        Some(Winner {
+            calibrations: self.recent.iter().filter_map(calibrate).collect(),
+            model: Arc::new(model),
+            saw: self.saw,
+            error,
+        })
+    }
+
+    /// The rows to train on, and those that will judge between the new model and the old.
+    fn split(&self) -> (Vec<&Row>, Vec<&Row>) {
+        let (mut training, mut held_out, mut unseen) = (Vec::new(), Vec::new(), 0);
+        for (admitted, row) in &self.rows {
+            let can_judge = self.incumbent.is_some()
+                && *admitted > self.incumbent_saw
+                && self.current.contains(&row.era);
+            if can_judge && (unseen / HELD_OUT_RUN) % 4 == 1 {
+                held_out.push(&**row);
+            } else {
+                training.push(&**row);
+            }
+            unseen += usize::from(can_judge);
+        }
+        (training, held_out)
+    }
+
+    fn fit(&self, rows: &[&Row]) -> Option<(ClassModel, Shape)> {
+        let loads: Vec<&Load> = rows.iter().map(|row| &row.load).collect();
+        let watts = rows.iter().map(|row| row.watts.0).collect();
+        let mut samples = Samples::from_loads(&loads, watts, MOST_KINDS);
+        let shape = Shape::fit(rows, &samples, &self.current, &self.prior);
+        for (watts, row) in samples.watts.iter_mut().zip(rows) {
+            *watts = (row.watts - shape.offset(row.era)).0.max(0.0);
+        }
+        let (precision, trees) = match self.effort {
+            Effort::Quick => (2, 4),
+            Effort::Full => (3, 8),
+        };
+        let training = Training {
+            precision,
+            trees,
+            idle: Some(shape.curve.idle()),
+            seed: self.seed.wrapping_add(self.saw),
+            ..Training::default()
+        };
+        let trees = training.fit(&samples).ok()?;
+        let model = ClassModel::new(trees, shape.curve.clone(), self.threads, &samples);
+        Some((model, shape))
+    }
+}

@@ -1,0 +1,242 @@
+//! A class's curve, and how far above it each node lies, by one Bayesian regression:
+//!
+//! `watts = idle + Σ rise_k · ramp_k(load) + weights · other features + offset of the era + noise`
+//!
+//! No rise is negative, so the curve never falls. The prior says that the rises are the catalog's
+//! times a common factor, give or take deviations that neighbouring segments share. Where there
+//! are readings they decide; elsewhere the curve takes the catalog's shape at the scale they show.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::store::Row;
+use crate::numeric::{Solver, dot, mean, moments, root_mean_square};
+use crate::power::curve::Curve;
+use crate::power::samples::{SYSTEM, Samples};
+use crate::units::Watts;
+
+const KNOTS: [f64; 12] = [0.0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0];
+const SEGMENTS: usize = KNOTS.len() - 1;
+/// The first tenth, where processors leave their sleep states, varies on its own and most.
+const WAKING_SEGMENTS: usize = 2;
+/// The unknowns are idle, a rise per segment, the common factor, and then the features' weights.
+const FACTOR: usize = SEGMENTS + 1;
+
+/// Prior standard deviations, relative to the catalog's figure once that is scaled to the readings.
+const IDLE_SPREAD: f64 = 0.5;
+const FACTOR_SPREAD: f64 = 0.3;
+const RISE_SPREAD: f64 = 0.25;
+const WAKING_SPREAD: f64 = 0.5;
+const NEIGHBOUR_CORRELATION: f64 = 0.7;
+/// Relative to the mean reading: a feature at its largest, and a node's or a past era's offset.
+const FEATURE_SPREAD: f64 = 0.15;
+const NODE_SPREAD: f64 = 0.05;
+const PAST_SPREAD: f64 = 0.3;
+const LEAST_SPREAD: f64 = 0.002;
+/// Successive readings are not independent, so all of them count for no more than this many.
+const MOST_EVIDENCE: f64 = 1000.0;
+
+pub struct Shape {
+    pub curve: Curve,
+    /// What the regression leaves unexplained, as a root mean square.
+    pub noise: Watts,
+    offsets: BTreeMap<u64, f64>,
+}
+
+/// Rows of the regression, each ending in its watts, and the prior's scale.
+struct Design {
+    lines: Vec<Vec<f64>>,
+    width: usize,
+    /// The mean reading.
+    level: f64,
+    catalog: Curve,
+}
+
+impl Shape {
+    /// `rows` are sorted by era, and `samples` lays them out.
+    pub fn fit(rows: &[&Row], samples: &Samples, current: &BTreeSet<u64>, prior: &Curve) -> Self {
+        let level = mean(rows.iter().map(|row| row.watts.0)).max(0.1);
+        let scale = level / mean(rows.iter().map(|row| prior.at(row.fraction).0)).max(0.1);
+        let catalog = prior.adjusted(prior.idle() * scale, scale);
+        let full = Design::new(rows, samples, &features(samples), level, catalog);
+        let (idle, offsets, noise) = full.with_offsets(rows, current);
+
+        // Placement knows only CPU, so the curve takes in what the other features add on average.
+        let mut plain = Design::new(rows, samples, &[], level, full.catalog);
+        for (line, row) in plain.lines.iter_mut().zip(rows) {
+            line[plain.width - 1] -= offsets.get(&row.era).unwrap_or(&0.0);
+        }
+        let mut solver = Solver::new(plain.width - 1);
+        let variance = plain.tempered(noise);
+        let mut sums = plain.sums();
+        moments::add(
+            &mut sums,
+            &plain.prior(variance, (idle, LEAST_SPREAD * level)),
+        );
+        solver.non_negative(&sums);
+        let mut watts = Watts::ZERO;
+        let points = KNOTS.iter().zip(solver.weights()).map(|(&load, &step)| {
+            watts += Watts(step);
+            (load, watts)
+        });
+        Self {
+            curve: Curve::through(points),
+            noise: Watts(noise),
+            offsets,
+        }
+    }
+
+    pub fn offset(&self, era: u64) -> Watts {
+        Watts(self.offsets.get(&era).copied().unwrap_or_default())
+    }
+}
+
+/// The columns that can explain what total load does not, each with its largest value. The host's
+/// own use is left out, being too steady to tell from idle power.
+fn features(samples: &Samples) -> Vec<(usize, f64)> {
+    let columns = || (samples.columns.iter().enumerate()).filter(|(_, at)| at.kind != SYSTEM);
+    let has_types = columns().filter(|(_, column)| column.is_cpu()).count() > 1;
+    let largest =
+        |i: usize| (0..samples.len()).fold(1e-9, |most, row| samples.row(row)[i].max(most));
+    columns()
+        .filter(|(_, column)| has_types || !column.is_cpu())
+        .map(|(i, _)| (i, largest(i)))
+        .collect()
+}
+
+impl Design {
+    fn new(
+        rows: &[&Row],
+        samples: &Samples,
+        features: &[(usize, f64)],
+        level: f64,
+        catalog: Curve,
+    ) -> Self {
+        let width = FACTOR + features.len() + 2;
+        let line = |(index, row): (usize, &&Row)| {
+            let ramp = |ends: &[f64]| {
+                let most = if ends[1] < 1.0 { 1.0 } else { f64::MAX };
+                ((row.fraction - ends[0]) / (ends[1] - ends[0])).clamp(0.0, most)
+            };
+            let mut line = Vec::with_capacity(width);
+            line.push(1.0);
+            line.extend(KNOTS.windows(2).map(ramp));
+            line.push(0.0);
+            line.extend(
+                features
+                    .iter()
+                    .map(|&(i, most)| samples.row(index)[i] / most),
+            );
+            line.push(row.watts.0);
+            line
+        };
+        Self {
+            lines: rows.iter().enumerate().map(line).collect(),
+            width,
+            level,
+            catalog,
+        }
+    }
+
+    fn sums(&self) -> Vec<f64> {
+        let mut sums = vec![0.0; moments::len(self.width)];
+        for line in &self.lines {
+            moments::add_row(&mut sums, line, 1.0);
+        }
+        sums
+    }
+
+    /// The variance to assume of each row.
+    fn tempered(&self, noise: f64) -> f64 {
+        noise * noise * (self.lines.len() as f64 / MOST_EVIDENCE).max(1.0)
+    }
+
+    /// Idle power, each era's offset and the noise. The offsets are integrated out of the moments,
+    /// and their spread and the noise are re-estimated in turn.
+    fn with_offsets(
+        &self,
+        rows: &[&Row],
+        current: &BTreeSet<u64>,
+    ) -> (f64, BTreeMap<u64, f64>, f64) {
+        let mut eras: BTreeMap<u64, Vec<f64>> = BTreeMap::new();
+        for (line, row) in self.lines.iter().zip(rows) {
+            moments::add(
+                eras.entry(row.era).or_insert_with(|| vec![0.0; self.width]),
+                line,
+            );
+        }
+        let (plain, least) = (self.sums(), LEAST_SPREAD * self.level);
+        let idle = self.catalog.idle().0;
+        let mut solver = Solver::new(self.width - 1);
+        let mut offsets = BTreeMap::new();
+        let (mut noise, mut spread) = (0.03 * self.level, NODE_SPREAD * self.level);
+        for _ in 0..4 {
+            let variance = self.tempered(noise);
+            // An era's rows, plus those that its prior of zero is worth.
+            let weight = |era: &u64, sum: &[f64]| {
+                let past = PAST_SPREAD * self.level;
+                sum[0] + variance / if current.contains(era) { spread } else { past }.powi(2)
+            };
+            let mut sums = self.prior(variance, (idle, (IDLE_SPREAD * idle).max(least)));
+            moments::add(&mut sums, &plain);
+            for (era, sum) in &eras {
+                moments::add_row(&mut sums, sum, -weight(era, sum).recip());
+            }
+            solver.non_negative(&sums);
+            let miss = |line: &[f64]| line[self.width - 1] - dot(solver.weights(), line);
+            let offset = |(era, sum): (&u64, &Vec<f64>)| (*era, miss(sum) / weight(era, sum));
+            offsets = eras.iter().map(offset).collect();
+            let present = eras.iter().filter(|(era, _)| current.contains(era));
+            let squares =
+                present.map(|(era, sum)| offsets[era].powi(2) + variance / weight(era, sum));
+            let fitted: f64 = eras
+                .iter()
+                .map(|(era, sum)| sum[0] / weight(era, sum))
+                .sum();
+            spread = mean(squares).sqrt().max(least);
+            let misses =
+                (self.lines.iter().zip(rows)).map(|(line, row)| miss(line) - offsets[&row.era]);
+            let freedom = (1.0 - fitted / rows.len().max(1) as f64).max(0.1);
+            noise = (root_mean_square(misses) / freedom.sqrt()).max(least);
+        }
+        (solver.weights()[0], offsets, noise)
+    }
+
+    /// The prior as moments, for rows of this `variance` and idle watts of this mean and spread.
+    fn prior(&self, variance: f64, idle: (f64, f64)) -> Vec<f64> {
+        let mut sums = vec![0.0; moments::len(self.width)];
+        let mut believe = |terms: &[(usize, f64)], value: f64, spread: f64| {
+            let mut line = vec![0.0; self.width];
+            terms
+                .iter()
+                .for_each(|&(unknown, factor)| line[unknown] += factor);
+            line[self.width - 1] = value;
+            moments::add_row(&mut sums, &line, variance / (spread * spread));
+        };
+        believe(&[(0, 1.0)], idle.0, idle.1);
+        believe(&[(FACTOR, 1.0)], 1.0, FACTOR_SPREAD);
+        // A segment's rise over the catalog's, less the common factor.
+        let deviation = |segment: usize, times: f64| {
+            let rise = self.catalog.at(KNOTS[segment + 1]) - self.catalog.at(KNOTS[segment]);
+            [(segment + 1, times / rise.0.max(1e-3)), (FACTOR, -times)]
+        };
+        for segment in 0..SEGMENTS {
+            let is_waking = segment < WAKING_SEGMENTS;
+            let spread = if is_waking {
+                WAKING_SPREAD
+            } else {
+                RISE_SPREAD
+            };
+            if segment == 0 || segment == WAKING_SEGMENTS {
+                believe(&deviation(segment, 1.0), 0.0, spread);
+            } else {
+                let inherited = deviation(segment - 1, -NEIGHBOUR_CORRELATION);
+                let fresh = spread * (1.0 - NEIGHBOUR_CORRELATION.powi(2)).sqrt();
+                believe(&[deviation(segment, 1.0), inherited].concat(), 0.0, fresh);
+            }
+        }
+        for feature in FACTOR + 1..self.width - 1 {
+            believe(&[(feature, 1.0)], 0.0, FEATURE_SPREAD * self.level);
+        }
+        sums
+    }
+}

@@ -1,0 +1,101 @@
+//! A class's training rows: bounded, spread over the last day, and with a place for rare loads.
+//!
+//! Each band of load has its own reservoir, so a month of idling cannot push out one busy hour.
+
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::quality::FixedState;
+use serde::{Deserialize, Serialize};
+
+use crate::power::samples::Load;
+use crate::units::{Timestamp, Watts};
+
+const BANDS: usize = 24;
+const ROWS_PER_BAND: usize = 192;
+/// How long a row stays, on average, in a band that is in steady use.
+const STAY: Duration = Duration::from_hours(24);
+/// This many rows of present behaviour make a band's rows of past behaviour dispensable.
+const ROWS_TO_SUPERSEDE: usize = 3;
+
+/// A reading and the load that caused it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Row {
+    pub era: u64,
+    pub end: Timestamp,
+    pub load: Load,
+    /// CPU use over the node's threads.
+    pub fraction: f64,
+    pub watts: Watts,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Store {
+    bands: [Band; BANDS],
+    offered: u64,
+    admitted: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Band {
+    /// Each with its place in the order of admission, from 1.
+    rows: Vec<(u64, Arc<Row>)>,
+    /// A fading count of the rows offered.
+    demand: f64,
+    last: Timestamp,
+}
+
+impl Store {
+    pub const CAPACITY: u64 = (BANDS * ROWS_PER_BAND) as u64;
+
+    /// A full band admits `row` by lot, unless it `is_wanted`.
+    pub fn offer(&mut self, row: Arc<Row>, is_wanted: bool, seed: u64) {
+        // Bands are narrower at low load, where most nodes live and power bends most.
+        let band = &mut self.bands[((row.fraction.sqrt() * BANDS as f64) as usize).min(BANDS - 1)];
+        let fading = (-row.end.since(band.last).div_duration_f64(STAY)).exp();
+        band.demand = (band.demand * fading).max(band.rows.len() as f64) + 1.0;
+        band.last = band.last.max(row.end);
+        self.offered = self.offered.wrapping_add(1);
+        let lot = FixedState::with_seed(seed).hash_one(self.offered);
+        let tickets = if is_wanted {
+            ROWS_PER_BAND as u64
+        } else {
+            band.demand as u64
+        };
+        let entry = (self.admitted.wrapping_add(1), row);
+        if band.rows.len() < ROWS_PER_BAND {
+            band.rows.push(entry);
+        } else if let Some(slot) = band.rows.get_mut((lot % tickets) as usize) {
+            *slot = entry;
+        } else {
+            return;
+        }
+        self.admitted = self.admitted.wrapping_add(1);
+    }
+
+    /// Drops rows of past eras from the bands that have rows of `current` ones.
+    pub fn retire(&mut self, current: &BTreeSet<u64>) {
+        for band in &mut self.bands {
+            let is_current = |(_, row): &(u64, Arc<Row>)| current.contains(&row.era);
+            let (fresh, before) = (
+                band.rows.iter().filter(|row| is_current(row)).count(),
+                band.rows.len(),
+            );
+            if fresh >= ROWS_TO_SUPERSEDE {
+                band.rows.retain(is_current);
+                band.demand *= fresh as f64 / before as f64;
+            }
+        }
+    }
+
+    /// How many rows were ever admitted.
+    pub fn admitted(&self) -> u64 {
+        self.admitted
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &(u64, Arc<Row>)> {
+        self.bands.iter().flat_map(|band| &band.rows)
+    }
+}

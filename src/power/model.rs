@@ -1,0 +1,242 @@
+//! The power model `P = P_idle + W·X + B`, where trees choose the non-negative `W` and `B`.
+//!
+//! After Zhang, Shen, Xia, Liu and Li, "Estimating Power Consumption of Containers and Virtual
+//! Machines in Data Centers".
+
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+
+use super::forest;
+use super::samples::{Column, Samples, total_cpu};
+use super::tree::{Grid, Growth, Tree};
+use crate::units::{Usage, Watts};
+
+const FORMAT: u32 = 1;
+/// Training time grows with the cube of the number of columns.
+const MOST_COLUMNS: usize = 100;
+/// Larger values would overflow sums of squares.
+const LARGEST_VALUE: f64 = 1e30;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum ModelError {
+    #[error("training needs at least {least} rows, and there are {0}", least = Training::LEAST_ROWS)]
+    TooFewRows(usize),
+    #[error("a model takes 1 to {MOST_COLUMNS} columns, not {0}; let rare VM types share a name")]
+    Columns(usize),
+    #[error("the precision must be 2 to 6 decimals, not {0}")]
+    Precision(u8),
+    #[error("{name} cannot be {value}")]
+    Value { name: String, value: f64 },
+    #[error("the power model has format {0}, and this release reads format {FORMAT}")]
+    Format(u32),
+    #[error("the power model is damaged: {0}")]
+    Damaged(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Preset {
+    /// An average of trees, guarded against extrapolation.
+    #[default]
+    Default,
+    /// One tree, grown as the paper describes.
+    Paper,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Training {
+    pub preset: Preset,
+    /// The decimals to which thresholds on normalised inputs are rounded.
+    pub precision: u8,
+    /// The 0.1% quantile of the watts if not given.
+    pub idle: Option<Watts>,
+    /// How many trees the default preset averages.
+    pub trees: usize,
+    pub seed: u64,
+}
+
+impl Default for Training {
+    fn default() -> Self {
+        Self {
+            preset: Preset::Default,
+            precision: 4,
+            idle: None,
+            trees: 24,
+            seed: 0,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Parts")]
+pub struct Model(Parts);
+
+/// A model as it is stored, before it is checked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Parts {
+    format: u32,
+    preset: Preset,
+    idle: Watts,
+    /// The trees' inputs. One more, after these, is the CPU use of all types together.
+    columns: Vec<Column>,
+    trees: Vec<Tree>,
+}
+
+/// The linear model in force at one row: the watts above idle are `weights · row + base`.
+pub(super) struct Rates {
+    pub weights: Vec<f64>,
+    pub base: f64,
+}
+
+impl Training {
+    pub const LEAST_ROWS: usize = 20;
+    const PRECISIONS: RangeInclusive<u8> = 2..=6;
+
+    pub fn fit(&self, samples: &Samples) -> Result<Model, ModelError> {
+        self.fit_with(samples, true)
+    }
+
+    /// Without `slopes`, leaves are constants: a regression tree as in CART.
+    pub(super) fn fit_with(&self, samples: &Samples, slopes: bool) -> Result<Model, ModelError> {
+        self.check(samples)?;
+        let idle = self.idle.unwrap_or_else(|| samples.idle());
+        let targets: Vec<f64> = samples.watts.iter().map(|watts| watts - idle.0).collect();
+        let columns = &samples.columns;
+        // A host's power bends with its total load, which no threshold on one type can follow.
+        let with_total = self.preset == Preset::Default
+            && columns.iter().filter(|column| column.is_cpu()).count() > 1;
+        let inputs = columns.len() + usize::from(with_total);
+        let totals: Vec<f64> = (0..if with_total { samples.len() } else { 0 })
+            .map(|row| total_cpu(columns, samples.row(row)))
+            .collect();
+        let value =
+            |row: usize, input: usize| *samples.row(row).get(input).unwrap_or_else(|| &totals[row]);
+        let regressors = if slopes { inputs } else { 0 };
+        let grid = Grid::new(&targets, (inputs, regressors), value, self.precision);
+        let trees = match self.preset {
+            Preset::Default => forest::grow(&grid, &targets, value, self.trees.max(1), self.seed),
+            Preset::Paper => {
+                let growth = Growth {
+                    least_leaf: samples.len().div_ceil(100).max(30),
+                    least_gain: 20.0,
+                    shrinkage: 0.0,
+                    tried_inputs: 1.0,
+                    clamp: false,
+                };
+                let rows = (0..samples.len() as u32).collect();
+                vec![growth.grow(&grid, rows, self.seed).cut(0.0)]
+            }
+        };
+        Model::try_from(Parts {
+            format: FORMAT,
+            preset: self.preset,
+            idle,
+            columns: columns.clone(),
+            trees,
+        })
+    }
+
+    fn check(&self, samples: &Samples) -> Result<(), ModelError> {
+        if !Self::PRECISIONS.contains(&self.precision) {
+            return Err(ModelError::Precision(self.precision));
+        }
+        if samples.len() < Self::LEAST_ROWS {
+            return Err(ModelError::TooFewRows(samples.len()));
+        }
+        let columns = &samples.columns;
+        if !(1..=MOST_COLUMNS).contains(&columns.len()) {
+            return Err(ModelError::Columns(columns.len()));
+        }
+        let check = |values: &[f64], name: &dyn Fn(usize) -> String| {
+            let is_bad = |value| !(0.0..LARGEST_VALUE).contains(value);
+            values.iter().position(is_bad).map_or(Ok(()), |at| {
+                let (name, value) = (name(at), values[at]);
+                Err(ModelError::Value { name, value })
+            })
+        };
+        check(&samples.values, &|at| {
+            columns[at % columns.len()].to_string()
+        })?;
+        check(&samples.watts, &|_| "watts".into())?;
+        check(&[self.idle.unwrap_or_default().0], &|_| "idle power".into())
+    }
+}
+
+impl Model {
+    pub fn preset(&self) -> Preset {
+        self.0.preset
+    }
+
+    pub fn idle(&self) -> Watts {
+        self.0.idle
+    }
+
+    pub fn columns(&self) -> &[Column] {
+        &self.0.columns
+    }
+
+    pub fn trees(&self) -> &[Tree] {
+        &self.0.trees
+    }
+
+    /// The watts at `row`, which has a value for each of [`Model::columns`].
+    pub fn predict(&self, row: &[f64]) -> Watts {
+        let total = total_cpu(self.columns(), row);
+        let value = |input: usize| row.get(input).copied().unwrap_or(total);
+        let trees = self.trees().iter();
+        let sum: f64 = trees.map(|tree| tree.leaf(value).predict(value)).sum();
+        self.idle() + Watts(sum / self.trees().len() as f64)
+    }
+
+    pub(super) fn rates(&self, row: &[f64]) -> Rates {
+        let total = total_cpu(self.columns(), row);
+        let value = |input: usize| row.get(input).copied().unwrap_or(total);
+        let part = (self.trees().len() as f64).recip();
+        let (mut weights, mut base) = (vec![0.0; row.len() + 1], 0.0);
+        for leaf in self.trees().iter().map(|tree| tree.leaf(value)) {
+            base += part * leaf.base;
+            for term in &leaf.terms {
+                // Clamped from above, each unit weighs less. Clamped from below, nobody uses the
+                // difference, so it joins the base. Either way the parts add up to the prediction.
+                let used = value(term.input);
+                let counted = if used > term.high {
+                    term.high / used
+                } else {
+                    1.0
+                };
+                weights[term.input] += part * term.weight * counted;
+                base += part * term.weight * (term.low - used).max(0.0);
+            }
+        }
+        let of_total = weights.pop().unwrap_or_default();
+        for (weight, column) in weights.iter_mut().zip(self.columns()) {
+            *weight += if column.is_cpu() { of_total } else { 0.0 };
+        }
+        Rates { weights, base }
+    }
+}
+
+impl TryFrom<Parts> for Model {
+    type Error = ModelError;
+
+    fn try_from(parts: Parts) -> Result<Self, ModelError> {
+        if parts.format != FORMAT {
+            return Err(ModelError::Format(parts.format));
+        }
+        let Parts { columns, trees, .. } = &parts;
+        let is_known = |column: &Column| column.feature < Usage::FEATURES.len();
+        if !(1..=MOST_COLUMNS).contains(&columns.len()) || !columns.iter().all(is_known) {
+            return Err(ModelError::Damaged("its columns are not features"));
+        }
+        if !(0.0..LARGEST_VALUE).contains(&parts.idle.0) {
+            return Err(ModelError::Damaged("its idle power is out of range"));
+        }
+        if trees.is_empty() || !trees.iter().all(|tree| tree.is_sound(columns.len() + 1)) {
+            return Err(ModelError::Damaged(
+                "a tree is missing, malformed or has a negative weight",
+            ));
+        }
+        Ok(Self(parts))
+    }
+}

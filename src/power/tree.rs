@@ -1,0 +1,109 @@
+//! A model tree: branches test one input against a threshold, and leaves are non-negative linear
+//! fits. All of it is in the inputs' own units, and predicts watts above idle.
+
+mod grid;
+mod grow;
+mod search;
+
+use serde::{Deserialize, Serialize};
+
+pub(super) use grid::Grid;
+pub(super) use grow::{Grown, Growth};
+
+/// Nodes in preorder: a branch's lower child follows it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Tree(Vec<Node>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Node {
+    Branch {
+        input: usize,
+        threshold: f64,
+        /// The node for values above the threshold.
+        above: usize,
+    },
+    Leaf(Leaf),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Leaf {
+    /// How many training rows it was fitted to.
+    pub rows: usize,
+    /// The paper's `B`, in watts.
+    pub base: f64,
+    /// The inputs whose weight is not zero.
+    pub terms: Vec<Term>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Term {
+    pub input: usize,
+    /// Watts per unit of the input.
+    pub weight: f64,
+    /// The input is clamped to these, so that a weight is not trusted beyond its evidence.
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Leaf {
+    pub(super) fn predict(&self, input: impl Fn(usize) -> f64) -> f64 {
+        let watts = |term: &Term| term.weight * input(term.input).max(term.low).min(term.high);
+        self.base + self.terms.iter().map(watts).sum::<f64>()
+    }
+}
+
+impl Tree {
+    pub fn nodes(&self) -> &[Node] {
+        &self.0
+    }
+
+    pub fn leaves(&self) -> usize {
+        self.0.len().div_ceil(2)
+    }
+
+    pub(super) fn leaf(&self, value: impl Fn(usize) -> f64) -> &Leaf {
+        let mut at = 0;
+        loop {
+            match self.0[at] {
+                Node::Leaf(ref leaf) => return leaf,
+                Node::Branch {
+                    input,
+                    threshold,
+                    above,
+                } => {
+                    at = if value(input) <= threshold {
+                        at + 1
+                    } else {
+                        above
+                    };
+                }
+            }
+        }
+    }
+
+    /// Whether this is one tree in preorder over `inputs` inputs, with no negative weight.
+    pub(super) fn is_sound(&self, inputs: usize) -> bool {
+        let sane = |value: f64| (0.0..=f64::MAX).contains(&value);
+        let sound = |term: &Term| {
+            term.input < inputs && sane(term.weight) && sane(term.low) && term.low <= term.high
+        };
+        let mut awaited = vec![0];
+        let in_order = self.0.iter().enumerate().all(|(at, node)| {
+            awaited.pop() == Some(at)
+                && match node {
+                    Node::Leaf(leaf) => sane(leaf.base) && leaf.terms.iter().all(sound),
+                    Node::Branch {
+                        input,
+                        threshold,
+                        above,
+                    } => {
+                        awaited.extend([*above, at + 1]);
+                        *input < inputs && sane(*threshold)
+                    }
+                }
+        });
+        in_order && awaited.is_empty()
+    }
+}

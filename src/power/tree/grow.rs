@@ -1,0 +1,268 @@
+//! Growing a tree from the root down, and cutting it back to size.
+
+use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::grid::Grid;
+use super::search::{Search, Split};
+use super::{Leaf, Node, Term, Tree};
+use crate::numeric::{Solver, moments};
+
+/// Keeps a fit defined where an input is constant. Far too small to matter otherwise.
+const RIDGE: f64 = 1e-9;
+/// Bounds the recursion; `least_leaf` ends it long before on any real data.
+const MOST_DEPTH: usize = 100;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Growth {
+    /// The paper's γ: the fewest rows in a leaf.
+    pub least_leaf: usize,
+    /// The paper's τ: a split must lower the sum of squared errors by more than this, in W².
+    pub least_gain: f64,
+    /// A child is fitted as if it also had this many rows that follow its parent's fit.
+    pub shrinkage: f64,
+    /// The fraction of the inputs, drawn anew at each node, that it may split on.
+    pub tried_inputs: f64,
+    /// Whether a leaf clamps its inputs to the range that it saw.
+    pub clamp: bool,
+}
+
+/// A tree with a fit at every node, so that it can be cut anywhere.
+pub struct Grown {
+    pub fit: Leaf,
+    pub fork: Option<Box<Fork>>,
+}
+
+pub struct Fork {
+    pub input: usize,
+    pub threshold: f64,
+    /// The most that this split, or one under it, lowers the sum of squared errors.
+    pub gain: f64,
+    pub children: [Grown; 2],
+}
+
+/// The least and greatest of each value in the grid's rows.
+type Bounds = Vec<(f32, f32)>;
+
+struct Sprout<'a> {
+    rows: &'a mut [u32],
+    /// Empty if the node is too small to split.
+    histogram: Vec<f64>,
+    prior: &'a [f64],
+    depth: usize,
+    seed: u64,
+}
+
+impl Growth {
+    /// Grows a tree on `rows` of the grid, of which there must be at least one.
+    pub fn grow(&self, grid: &Grid, mut rows: Vec<u32>, seed: u64) -> Grown {
+        let root = Sprout {
+            histogram: grid.histogram(&rows),
+            rows: &mut rows,
+            prior: &ridge(grid),
+            depth: 0,
+            seed,
+        };
+        self.node(grid, root).0
+    }
+
+    fn node(&self, grid: &Grid, sprout: Sprout) -> (Grown, Bounds) {
+        let total = total(grid, sprout.rows, &sprout.histogram);
+        let mut solver = Solver::new(grid.width - 1);
+        let mut sums = total.clone();
+        moments::add(&mut sums, sprout.prior);
+        solver.non_negative(&sums);
+        let weights = solver.weights().to_vec();
+
+        let share = self.shrinkage / sums[0];
+        let mut prior: Vec<f64> = sums.iter().map(|sum| sum * share).collect();
+        moments::aim_at(&mut prior, &weights);
+        moments::add(&mut prior, &ridge(grid));
+        // What the children must beat: one fit for both, with both their priors.
+        sums.copy_from_slice(&total);
+        (0..2).for_each(|_| moments::add(&mut sums, &prior));
+        let error = solver.non_negative(&sums);
+
+        let mut random = ChaCha8Rng::seed_from_u64(sprout.seed);
+        let search = Search {
+            grid,
+            rows: sprout.rows,
+            histogram: &sprout.histogram,
+            total: &total,
+            prior: &prior,
+            least_leaf: self.least_leaf,
+        };
+        let split = (self.can_split(sprout.rows) && sprout.depth < MOST_DEPTH)
+            .then(|| self.choose(&search, error - self.least_gain, &mut random))
+            .flatten();
+        let rows = sprout.rows.len();
+        let (fork, bounds) = match split {
+            None => (None, bounds(grid, sprout.rows)),
+            Some(split) => {
+                let sprout = Sprout {
+                    prior: &prior,
+                    seed: random.next_u64(),
+                    ..sprout
+                };
+                let (fork, bounds) = self.fork(grid, sprout, split, error - split.error);
+                (Some(Box::new(fork)), bounds)
+            }
+        };
+        let fit = self.leaf(grid, rows, &weights, &bounds);
+        (Grown { fit, fork }, bounds)
+    }
+
+    fn can_split(&self, rows: &[u32]) -> bool {
+        rows.len() >= 2 * self.least_leaf
+    }
+
+    /// The best split on the inputs drawn, or failing that on the others.
+    fn choose(&self, search: &Search, bar: f64, random: &mut ChaCha8Rng) -> Option<Split> {
+        let mut inputs: Vec<usize> = (0..search.grid.axes.len()).collect();
+        let tried = (self.tried_inputs * inputs.len() as f64).ceil() as usize;
+        if tried < inputs.len() {
+            inputs.shuffle(random);
+        }
+        let mut draws = inputs.chunks(tried.max(1));
+        draws.find_map(|inputs| search.best(inputs, bar))
+    }
+
+    fn fork(&self, grid: &Grid, parent: Sprout, split: Split, gain: f64) -> (Fork, Bounds) {
+        let axis = &grid.axes[split.input];
+        let (lower, upper, line) = part(parent.rows, &axis.keys, split.key);
+        // Only the smaller child's rows are read: the other's histogram is what is left.
+        let lower_is_smaller = lower.len() < upper.len();
+        let mut histograms = [Vec::new(), Vec::new()];
+        if self.can_split(lower) || self.can_split(upper) {
+            histograms[0] = grid.histogram(if lower_is_smaller { lower } else { upper });
+            let mut rest = parent.histogram;
+            moments::subtract(&mut rest, &histograms[0]);
+            histograms[1] = rest;
+            histograms.rotate_left(usize::from(!lower_is_smaller));
+        }
+        let child = |rows, histogram, side| {
+            let sprout = Sprout {
+                rows,
+                histogram,
+                prior: parent.prior,
+                depth: parent.depth + 1,
+                seed: parent.seed ^ side,
+            };
+            self.node(grid, sprout)
+        };
+        let [first, second] = histograms;
+        let ((lower, mut bounds), (upper, others)) = if lower.len().min(upper.len()) < 2048 {
+            (child(lower, first, 0), child(upper, second, 1))
+        } else {
+            rayon::join(|| child(lower, first, 0), || child(upper, second, 1))
+        };
+        for (bound, other) in bounds.iter_mut().zip(others) {
+            *bound = (bound.0.min(other.0), bound.1.max(other.1));
+        }
+        let children = [lower, upper];
+        let deeper = children.iter().filter_map(|child| child.fork.as_ref());
+        let fork = Fork {
+            input: split.input,
+            threshold: f64::from(line) * axis.step,
+            gain: deeper.fold(gain, |most, fork| most.max(fork.gain)),
+            children,
+        };
+        (fork, bounds)
+    }
+
+    fn leaf(&self, grid: &Grid, rows: usize, weights: &[f64], bounds: &Bounds) -> Leaf {
+        let term = |place: usize| {
+            let scale = grid.axes[place - 1].scale;
+            let (low, high) = bounds[place];
+            let seen = (f64::from(low) * scale, f64::from(high) * scale);
+            let (low, high) = if self.clamp { seen } else { (0.0, f64::MAX) };
+            Term {
+                input: place - 1,
+                weight: weights[place] / scale,
+                low,
+                high,
+            }
+        };
+        let used = (1..weights.len()).filter(|&place| weights[place] > 0.0);
+        Leaf {
+            rows,
+            base: weights[0],
+            terms: used.map(term).collect(),
+        }
+    }
+}
+
+impl Grown {
+    /// The tree without the forks that gain no more than `least_gain`.
+    pub fn cut(self, least_gain: f64) -> Tree {
+        let mut nodes = Vec::new();
+        self.flatten(least_gain, &mut nodes);
+        Tree(nodes)
+    }
+
+    fn flatten(self, least_gain: f64, nodes: &mut Vec<Node>) {
+        let here = nodes.len();
+        nodes.push(Node::Leaf(self.fit));
+        if let Some(fork) = self.fork.filter(|fork| fork.gain > least_gain) {
+            let [lower, upper] = fork.children;
+            lower.flatten(least_gain, nodes);
+            nodes[here] = Node::Branch {
+                input: fork.input,
+                threshold: fork.threshold,
+                above: nodes.len(),
+            };
+            upper.flatten(least_gain, nodes);
+        }
+    }
+}
+
+fn ridge(grid: &Grid) -> Vec<f64> {
+    let mut sums = vec![0.0; grid.stride()];
+    (1..grid.width - 1).for_each(|i| sums[moments::at(i, i)] = RIDGE);
+    sums
+}
+
+fn total(grid: &Grid, rows: &[u32], histogram: &[f64]) -> Vec<f64> {
+    let (mut sums, mut line) = (vec![0.0; grid.stride()], vec![0.0; grid.width]);
+    if histogram.is_empty() {
+        for &row in rows {
+            grid.accumulate(row, &mut line, &mut sums);
+        }
+    }
+    let bins = histogram.chunks(grid.stride()).take(grid.bins);
+    for bin in bins.filter(|bin| bin[0] > 0.0) {
+        moments::add(&mut sums, bin);
+    }
+    sums
+}
+
+fn bounds(grid: &Grid, rows: &[u32]) -> Bounds {
+    let mut bounds = vec![(f32::MAX, 0.0_f32); grid.width];
+    for &row in rows {
+        for (bound, &value) in bounds.iter_mut().zip(grid.row(row)) {
+            *bound = (bound.0.min(value), bound.1.max(value));
+        }
+    }
+    bounds
+}
+
+/// Parts rows at `key`, each side keeping its order, and finds the grid line midway between them.
+fn part<'a>(rows: &'a mut [u32], keys: &[u32], key: u32) -> (&'a mut [u32], &'a mut [u32], u32) {
+    let mut above = Vec::with_capacity(rows.len());
+    let (mut kept, mut last_below, mut first_above) = (0, 0, u32::MAX);
+    for index in 0..rows.len() {
+        let (row, own) = (rows[index], keys[rows[index] as usize]);
+        if own < key {
+            rows[kept] = row;
+            kept += 1;
+            last_below = last_below.max(own);
+        } else {
+            above.push(row);
+            first_above = first_above.min(own);
+        }
+    }
+    let (lower, upper) = rows.split_at_mut(kept);
+    upper.copy_from_slice(&above);
+    (lower, upper, last_below.midpoint(first_above - 1))
+}

@@ -1,0 +1,262 @@
+//! The exact search for a node's best split, by branch and bound.
+//!
+//! A child's error never falls as it gains rows. So for cuts `i < j` of one input, the lower
+//! child's error at `i` plus the upper child's at `j` is a floor for every cut between them, and a
+//! stretch whose floor is above the best split so far is skipped whole. The search first bisects
+//! the cuts between bins, then sorts the rows of the few bins that may still hide a better cut.
+
+use rayon::prelude::*;
+
+use super::grid::Grid;
+use crate::numeric::{Solver, moments};
+
+/// Into how many blocks the rows of a bin or block are divided for a closer look.
+const FAN_OUT: usize = 8;
+/// Smaller nodes are not worth sharing between cores.
+const ROWS_TO_SHARE: usize = 20_000;
+
+/// Rows whose key for `input` is below `key` go to the lower child.
+#[derive(Clone, Copy, Debug)]
+pub struct Split {
+    pub input: usize,
+    pub key: u32,
+    /// The two children's total.
+    pub error: f64,
+}
+
+/// A node about to be split.
+pub struct Search<'a> {
+    pub grid: &'a Grid,
+    pub rows: &'a [u32],
+    pub histogram: &'a [f64],
+    /// The moments of all `rows`.
+    pub total: &'a [f64],
+    /// Moments that each child gets besides those of its rows.
+    pub prior: &'a [f64],
+    pub least_leaf: usize,
+}
+
+/// A place to cut one input, with its children's errors.
+#[derive(Clone, Copy)]
+struct Cut {
+    key: u32,
+    rows_below: usize,
+    lower: f64,
+    upper: f64,
+}
+
+/// The rows between two cuts, with no cut tried among them yet.
+struct Gap {
+    from: Cut,
+    to: Cut,
+    /// The moments of the rows below `from`.
+    below: Vec<f64>,
+}
+
+/// Successive cuts, each with the moments of the rows below it.
+#[derive(Default)]
+struct Ladder {
+    keys: Vec<u32>,
+    sums: Vec<f64>,
+}
+
+/// The search along one input.
+struct Sweep<'a> {
+    node: &'a Search<'a>,
+    input: usize,
+    /// The error to beat.
+    bar: f64,
+    best: Option<Split>,
+    solvers: [Solver; 2],
+    sums: Vec<f64>,
+}
+
+impl Search<'_> {
+    /// The split on one of `inputs` with the least error, if that is below `bar`.
+    pub fn best(&self, inputs: &[usize], mut bar: f64) -> Option<Split> {
+        let mut sweeps = Vec::with_capacity(inputs.len());
+        for &input in inputs {
+            let mut sweep = Sweep::new(self, input, bar);
+            let gaps = sweep.between_bins();
+            bar = sweep.bar;
+            sweeps.push((sweep, gaps));
+        }
+        let finish = |(mut sweep, gaps): (Sweep, Vec<Gap>)| {
+            sweep.bar = bar;
+            sweep.within_bins(gaps);
+            sweep.best
+        };
+        let found: Vec<Split> = if self.rows.len() < ROWS_TO_SHARE {
+            sweeps.into_iter().filter_map(finish).collect()
+        } else {
+            sweeps.into_par_iter().filter_map(finish).collect()
+        };
+        found.into_iter().min_by(|a, b| a.error.total_cmp(&b.error))
+    }
+}
+
+impl Ladder {
+    fn push(&mut self, key: u32, sums: &[f64]) {
+        self.keys.push(key);
+        self.sums.extend_from_slice(sums);
+    }
+}
+
+impl<'a> Sweep<'a> {
+    fn new(node: &'a Search<'a>, input: usize, bar: f64) -> Self {
+        Self {
+            node,
+            input,
+            bar,
+            best: None,
+            solvers: std::array::from_fn(|_| Solver::new(node.grid.width - 1)),
+            sums: vec![0.0; node.grid.stride()],
+        }
+    }
+
+    fn between_bins(&mut self) -> Vec<Gap> {
+        let Search { grid, rows, .. } = self.node;
+        let (stride, edges) = (grid.stride(), &grid.axes[self.input].edges);
+        let bins = self.node.histogram[self.input * grid.bins * stride..].chunks(stride);
+        let (mut ladder, mut below) = (Ladder::default(), vec![0.0; stride]);
+        ladder.sums.reserve(edges.len() * stride);
+        let mut end = 0;
+        for (edge, bin) in edges.windows(2).zip(bins).filter(|(_, bin)| bin[0] > 0.0) {
+            ladder.push(edge[0], &below);
+            moments::add(&mut below, bin);
+            end = edge[1];
+        }
+        ladder.push(end, &below);
+        // Neither end is a split, and an empty child's error is the floor of all.
+        let end = |key, rows_below| Cut {
+            key,
+            rows_below,
+            lower: 0.0,
+            upper: 0.0,
+        };
+        let (from, to) = (end(ladder.keys[0], 0), end(u32::MAX, rows.len()));
+        self.climb(&ladder, from, to)
+    }
+
+    fn within_bins(&mut self, mut gaps: Vec<Gap>) {
+        gaps.retain(|gap| self.is_promising(gap.from, gap.to));
+        if gaps.is_empty() {
+            return;
+        }
+        let axis = &self.node.grid.axes[self.input];
+        let mut gap_of_bin = [usize::MAX; 256];
+        for (index, gap) in gaps.iter().enumerate() {
+            gap_of_bin[axis.edges[1..].partition_point(|&edge| edge <= gap.from.key)] = index;
+        }
+        let room = |gap: &Gap| Vec::with_capacity(gap.to.rows_below - gap.from.rows_below);
+        let mut members: Vec<Vec<(u32, u32)>> = gaps.iter().map(room).collect();
+        for &row in self.node.rows {
+            if let Some(list) = members.get_mut(gap_of_bin[usize::from(axis.bins[row as usize])]) {
+                list.push((axis.keys[row as usize], row));
+            }
+        }
+        for (gap, mut rows) in gaps.into_iter().zip(members) {
+            if self.is_promising(gap.from, gap.to) {
+                rows.sort_unstable_by_key(|&(key, row)| u64::from(key) << 32 | u64::from(row));
+                self.within(gap, &rows);
+            }
+        }
+    }
+
+    /// Searches a gap, given its keys and rows in order.
+    fn within(&mut self, gap: Gap, rows: &[(u32, u32)]) {
+        let Gap {
+            from,
+            to,
+            mut below,
+        } = gap;
+        let last_key = rows[rows.len() - 1].0;
+        if rows[0].0 == last_key {
+            return;
+        }
+        let grid = self.node.grid;
+        let (mut ladder, mut line) = (Ladder::default(), vec![0.0; grid.width]);
+        ladder.sums.reserve((FAN_OUT + 2) * grid.stride());
+        ladder.push(from.key, &below);
+        let block = rows.len().div_ceil(FAN_OUT);
+        let last_cut = rows.partition_point(|&(key, _)| key < last_key);
+        let mut due = block.min(last_cut);
+        for (index, &(_, row)) in rows[..last_cut].iter().enumerate() {
+            grid.accumulate(row, &mut line, &mut below);
+            let next = rows[index + 1].0;
+            if index + 1 >= due && next != rows[index].0 {
+                ladder.push(next, &below);
+                due = last_cut.min(index + 1 + block);
+            }
+        }
+        // The last rung only stands for `to`; its moments are never read.
+        ladder.keys.push(to.key);
+        for gap in self.climb(&ladder, from, to) {
+            if self.is_promising(gap.from, gap.to) {
+                let range = [gap.from, gap.to].map(|cut| cut.rows_below - from.rows_below);
+                self.within(gap, &rows[range[0]..range[1]]);
+            }
+        }
+    }
+
+    /// Tries the cuts of a ladder whose ends are `from` and `to`, and returns the gaps between
+    /// neighbours that may hold a better one, the most promising first.
+    fn climb(&mut self, ladder: &Ladder, from: Cut, to: Cut) -> Vec<Gap> {
+        let stride = self.sums.len();
+        let below = |rung: usize| &ladder.sums[rung * stride..][..stride];
+        let mut open = std::collections::VecDeque::from([(0, from, ladder.keys.len() - 1, to)]);
+        let mut narrow = Vec::new();
+        // Breadth first, so that a good split is known before any stretch is searched closely.
+        while let Some((low, from, high, to)) = open.pop_front() {
+            if !self.is_promising(from, to) {
+                continue;
+            }
+            if high - low == 1 {
+                narrow.push((low, from, to));
+                continue;
+            }
+            let middle = low.midpoint(high);
+            let cut = self.try_cut(ladder.keys[middle], below(middle));
+            open.extend([(low, from, middle, cut), (middle, cut, high, to)]);
+        }
+        narrow.retain(|&(_, from, to)| self.is_promising(from, to));
+        narrow.sort_by(|a, b| (a.1.lower + a.2.upper).total_cmp(&(b.1.lower + b.2.upper)));
+        let gap = |(rung, from, to)| Gap {
+            from,
+            to,
+            below: below(rung).to_vec(),
+        };
+        narrow.into_iter().map(gap).collect()
+    }
+
+    /// Whether some cut strictly between these two could be allowed and beat the bar.
+    fn is_promising(&self, from: Cut, to: Cut) -> bool {
+        from.lower + to.upper < self.bar
+            && to.key - from.key > 1
+            && to.rows_below - from.rows_below > 1
+            && to.rows_below > self.node.least_leaf
+            && self.node.rows.len() - from.rows_below > self.node.least_leaf
+    }
+
+    fn try_cut(&mut self, key: u32, below: &[f64]) -> Cut {
+        let node = self.node;
+        self.sums.copy_from_slice(node.prior);
+        moments::add(&mut self.sums, below);
+        let lower = self.solvers[0].non_negative(&self.sums);
+        self.sums.copy_from_slice(node.total);
+        moments::subtract(&mut self.sums, below);
+        moments::add(&mut self.sums, node.prior);
+        let upper = self.solvers[1].non_negative(&self.sums);
+        let (rows_below, error) = (below[0] as usize, lower + upper);
+        if error < self.bar && rows_below.min(node.rows.len() - rows_below) >= node.least_leaf {
+            let input = self.input;
+            (self.bar, self.best) = (error, Some(Split { input, key, error }));
+        }
+        Cut {
+            key,
+            rows_below,
+            lower,
+            upper,
+        }
+    }
+}
