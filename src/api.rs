@@ -1,5 +1,6 @@
 //! The generated protobuf types, and their conversion to and from checked domain values.
 
+pub mod client;
 mod values;
 
 pub use values::{timestamp, wire_time};

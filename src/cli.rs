@@ -2,7 +2,10 @@
 //!
 //! Results go to standard output and progress to standard error.
 
+mod config_args;
+mod connect_args;
 mod figures;
+mod log_args;
 mod output;
 mod ranking;
 mod table_args;

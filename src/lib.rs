@@ -19,12 +19,15 @@ mod cluster;
 
 // Layer 5
 mod api;
+mod auth;
+mod telemetry;
 
 // Layer 6
 mod files;
 mod render;
 
 // Layer 7
+mod daemon;
 
 // Layer 8
 mod cli;

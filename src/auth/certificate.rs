@@ -1,0 +1,21 @@
+//! What a client certificate says of its holder.
+
+use x509_parser::parse_x509_certificate;
+
+use super::{Caller, Nodes, Role};
+
+impl Caller {
+    /// The holder of a certificate that TLS has verified. Its common name is the holder's name and
+    /// the one node that it may report; an organisation `wattsched:ROLE` grants that role.
+    pub fn from_certificate(der: &[u8]) -> Option<Self> {
+        let (_, certificate) = parse_x509_certificate(der).ok()?;
+        let subject = certificate.subject();
+        let name = subject.iter_common_name().next()?.as_str().ok()?;
+        let roles: Vec<_> = subject
+            .iter_organization()
+            .filter_map(|part| part.as_str().ok()?.strip_prefix("wattsched:"))
+            .filter_map(|name| Role::ALL.into_iter().find(|role| role.as_str() == name))
+            .collect();
+        Some(Self::new(name, &roles, Nodes::Only(name.into())))
+    }
+}

@@ -1,0 +1,84 @@
+//! The `auth` section of the configuration.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::Role;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Settings {
+    pub tokens: Vec<StaticToken>,
+    pub service_accounts: Vec<ServiceAccount>,
+    /// A service-account token must have been issued for this.
+    pub audience: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StaticToken {
+    /// What messages call its holder.
+    pub name: String,
+    pub file: PathBuf,
+    pub roles: Vec<Role>,
+    /// The one node that it may report, or `*` for any.
+    pub node: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct ServiceAccount {
+    pub namespace: String,
+    pub name: String,
+    pub roles: Vec<Role>,
+    /// Lets it report any node, not only the one that its pod runs on.
+    #[serde(default)]
+    pub any_node: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("auth.{0}: {1}")]
+pub struct Invalid(String, &'static str);
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            tokens: Vec::new(),
+            service_accounts: Vec::new(),
+            audience: "wattsched".into(),
+        }
+    }
+}
+
+impl Settings {
+    pub fn is_empty(&self) -> bool {
+        self.tokens.is_empty() && self.service_accounts.is_empty()
+    }
+
+    pub fn check(&self) -> Result<(), Invalid> {
+        if self.audience.is_empty() {
+            return Err(Invalid("audience".into(), "must not be empty"));
+        }
+        for (index, token) in self.tokens.iter().enumerate() {
+            if token.roles.contains(&Role::Ingest) && token.node.is_none() {
+                let reason = "the ingest role needs the node that it may report, or \"*\" for any";
+                return Err(Invalid(format!("tokens[{index}].node"), reason));
+            }
+        }
+        for (index, account) in self.service_accounts.iter().enumerate() {
+            let mut earlier = self.service_accounts[..index].iter();
+            if earlier.any(|other| other.username() == account.username()) {
+                let key = format!("serviceAccounts[{index}]");
+                return Err(Invalid(key, "is listed twice"));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl ServiceAccount {
+    pub(super) fn username(&self) -> String {
+        format!("system:serviceaccount:{}:{}", self.namespace, self.name)
+    }
+}

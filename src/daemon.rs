@@ -1,0 +1,5 @@
+//! Wires the adapters into the programs that keep running: the server, the extender and the agent.
+
+pub mod config;
+pub mod listen;
+mod security;

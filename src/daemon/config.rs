@@ -1,0 +1,46 @@
+//! The server's configuration: every key, its default and its checks.
+
+mod source;
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use serde::Deserialize;
+
+use crate::auth;
+use crate::daemon::listen::Limits;
+use crate::daemon::security::TlsSettings;
+use crate::telemetry::Logging;
+
+pub use source::{Override, Source};
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Config {
+    pub listen: Address,
+    /// Allows a listener beyond loopback without TLS or without authentication.
+    pub insecure: bool,
+    /// Makes every score neutral. The only key that takes effect without a restart.
+    pub neutral: bool,
+    pub log: Logging,
+    pub tls: TlsSettings,
+    pub auth: auth::Settings,
+    pub limits: Limits,
+}
+
+impl Config {
+    /// Checks what the types cannot. Each error starts with its key.
+    fn check(&self) -> anyhow::Result<()> {
+        self.tls.check()?;
+        self.auth.check()?;
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
+pub struct Address(pub SocketAddr);
+
+impl Default for Address {
+    fn default() -> Self {
+        Self((Ipv4Addr::LOCALHOST, 7420).into())
+    }
+}

@@ -1,0 +1,203 @@
+//! Reads the configuration from its file, lays the overrides over it, and notices changes.
+
+use std::fs;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use serde_json::{Map, Value};
+use tokio_util::sync::CancellationToken;
+
+use super::Config;
+
+/// Polling sees the kubelet's swapped symlink and an editor's rename alike.
+const POLL: Duration = Duration::from_secs(1);
+
+pub struct Source {
+    pub file: Option<PathBuf>,
+    /// A later one wins.
+    pub overrides: Vec<Override>,
+}
+
+/// `KEY=VALUE`, with dots in the key and YAML as the value.
+#[derive(Clone)]
+pub struct Override {
+    key: String,
+    value: Value,
+}
+
+impl Source {
+    pub fn load(&self) -> anyhow::Result<Config> {
+        interpret(self.tree()?).context("invalid configuration")
+    }
+
+    /// Tells `set_neutral` the value of `neutral` whenever the file changes, until `shutdown`. A
+    /// file that has become invalid is reported and changes nothing.
+    pub async fn watch(self, shutdown: CancellationToken, set_neutral: impl Fn(bool)) {
+        if self.file.is_none() {
+            return;
+        }
+        let mut first = self.tree().ok().map(without_switch);
+        let (mut seen, mut applied) = (None, None);
+        let pause = || shutdown.run_until_cancelled(tokio::time::sleep(POLL));
+        while pause().await.is_some() {
+            let tree = Some(self.tree().map_err(|error| format!("{error:#}")));
+            // Two equal reads in a row show that the file was not caught half-written.
+            if std::mem::replace(&mut seen, tree.clone()) != tree || applied == tree {
+                continue;
+            }
+            let is_change = std::mem::replace(&mut applied, tree.clone()).is_some();
+            let Some(tree) = tree else { continue };
+            let loaded = tree
+                .map_err(|error| anyhow!(error))
+                .and_then(|tree| Ok((interpret(tree.clone())?, without_switch(tree))));
+            match loaded {
+                Ok((config, rest)) => {
+                    set_neutral(config.neutral);
+                    if is_change {
+                        tracing::info!(neutral = config.neutral, "the configuration changed");
+                    }
+                    if *first.get_or_insert_with(|| rest.clone()) != rest {
+                        tracing::warn!("keys other than neutral take effect after a restart");
+                    }
+                }
+                Err(error) => tracing::error!("ignoring the changed configuration: {error:#}"),
+            }
+        }
+    }
+
+    fn tree(&self) -> anyhow::Result<Value> {
+        let mut tree = match &self.file {
+            None => Value::Null,
+            Some(file) => fs::read_to_string(file)
+                .map_err(anyhow::Error::from)
+                .and_then(|text| parse(&text))
+                .with_context(|| format!("cannot read {}", file.display()))?,
+        };
+        if tree.is_null() {
+            tree = Map::new().into();
+        }
+        for one in &self.overrides {
+            one.apply(&mut tree)?;
+        }
+        drop_nulls(&mut tree);
+        Ok(tree)
+    }
+}
+
+fn parse(yaml: &str) -> anyhow::Result<Value> {
+    let mut options = serde_saphyr::Options::default();
+    // A snippet would copy the neighbouring lines, which may hold a password, into the log.
+    options.with_snippet = false;
+    // Otherwise a namespace called `no` is a boolean.
+    options.strict_booleans = true;
+    Ok(serde_saphyr::from_str_with_options(yaml, options)?)
+}
+
+/// A key with nothing after it, such as a section whose lines are all comments, keeps its default.
+fn drop_nulls(tree: &mut Value) {
+    if let Value::Object(keys) = tree {
+        keys.retain(|_, value| !value.is_null());
+        keys.values_mut().for_each(drop_nulls);
+    }
+}
+
+fn without_switch(mut tree: Value) -> Value {
+    tree.as_object_mut().map(|keys| keys.remove("neutral"));
+    tree
+}
+
+fn interpret(tree: Value) -> anyhow::Result<Config> {
+    if !tree.is_object() {
+        bail!("expected YAML keys with their values");
+    }
+    let config: Config = serde_path_to_error::deserialize(tree)
+        .map_err(|error| anyhow!("{}: {}", error.path(), error.inner()))?;
+    config.check()?;
+    Ok(config)
+}
+
+impl Override {
+    pub fn new(key: &str, value: impl Into<Value>) -> Self {
+        Self {
+            key: key.into(),
+            value: value.into(),
+        }
+    }
+
+    fn apply(&self, mut tree: &mut Value) -> anyhow::Result<()> {
+        for part in self.key.split('.') {
+            if !tree.is_object() && !tree.is_null() {
+                bail!("cannot set {}: {part} is not inside a section", self.key);
+            }
+            tree = &mut tree[part];
+        }
+        *tree = self.value.clone();
+        Ok(())
+    }
+}
+
+impl FromStr for Override {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let (key, value) = text.split_once('=').context("expected KEY=VALUE")?;
+        // What is not YAML, such as [::1]:7420, is meant as text.
+        let value = parse(value).unwrap_or_else(|_| value.into());
+        Ok(Self::new(key.trim(), value))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(yaml: &str, overrides: &[&str]) -> Result<Config, String> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, yaml).unwrap();
+        let source = Source {
+            file: Some(file.path().into()),
+            overrides: overrides.iter().map(|one| one.parse().unwrap()).collect(),
+        };
+        source.load().map_err(|error| format!("{error:#}"))
+    }
+
+    #[test]
+    fn an_empty_file_or_section_gives_the_defaults() {
+        for yaml in ["", "# nothing\n", "tls:\n", "\u{feff}---\r\nlog:\r\n"] {
+            assert_eq!(load(yaml, &[]).unwrap().listen.0.port(), 7420, "{yaml:?}");
+        }
+    }
+
+    #[test]
+    fn overrides_win_and_leave_their_neighbours_alone() {
+        let yaml = "listen: 127.0.0.1:1\nlimits: {connections: 5, requestsPerSecond: 6}";
+        let config = load(yaml, &["listen=[::1]:2", "limits.connections=7"]).unwrap();
+        assert_eq!(config.listen.0.port(), 2);
+        assert_eq!(config.limits.connections.get(), 7);
+        assert_eq!(config.limits.requests_per_second.get(), 6);
+    }
+
+    #[test]
+    fn an_error_names_its_key() {
+        for (yaml, key) in [
+            ("lisen: x", "lisen"),
+            ("listen: nowhere", "listen:"),
+            ("neutral: true\nneutral: false", "neutral"),
+            ("limits: {connections: 0}", "limits.connections:"),
+            ("tls: {certFile: a}", "tls.keyFile:"),
+            (
+                "auth: {tokens: [{name: a, file: b, roles: [root]}]}",
+                "auth.tokens[0].roles[0]:",
+            ),
+            (
+                "auth: {tokens: [{name: a, file: b, roles: [ingest]}]}",
+                "auth.tokens[0].node:",
+            ),
+        ] {
+            let error = load(yaml, &[]).err().unwrap();
+            assert!(error.contains(key), "{error}");
+        }
+    }
+}
