@@ -8,8 +8,9 @@ mod numeric;
 mod units;
 
 // Layer 1
-mod power;
 mod cluster;
+mod forecast;
+mod power;
 
 // Layer 2
 

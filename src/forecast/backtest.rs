@@ -1,0 +1,194 @@
+//! Forecasts from recorded series: from their end, or from each origin of a test period.
+//!
+//! Training is handed the rows before the first origin and nothing else. The default forecaster
+//! goes through [`History`] and [`Forecaster::forecast`], as it does in the engine.
+
+use std::array::from_fn;
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::paper::{self, Learning, Network};
+use super::series::Series;
+use super::yardstick::{Yardstick, fixed_margin};
+use super::{Ablation, Forecast, Forecaster, HORIZON, History, HostFit, LAGS, Path};
+
+/// The fewest rows that the `linear` yardstick and the paper's network can be fitted to.
+const LEAST_ROWS: usize = 2 * LAGS + HORIZON + 1;
+/// How many origins of the training rows set the margin of the paper's network.
+const MARGIN_ORIGINS: usize = 1000;
+
+/// A way to forecast.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    Default(Ablation),
+    Paper,
+    /// The paper's network, taught by error correction after each sample.
+    PaperPerSample,
+    /// The yardstick: least squares from 24 lags to each step.
+    Linear,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum MethodError {
+    #[error("the horizon must be from 1 to {HORIZON} steps, not {0}")]
+    Horizon(usize),
+    #[error("{test_steps} test steps cannot hold a horizon of {horizon}")]
+    ShortTest { test_steps: usize, horizon: usize },
+    #[error(
+        "{rows} rows are too few to test on {test_steps}: {LEAST_ROWS} more must remain for training"
+    )]
+    ShortTraining { rows: usize, test_steps: usize },
+}
+
+/// A method made ready for some series, which hold loads with NaN for gaps, a row per step.
+pub struct Trained<'a> {
+    series: &'a [&'a [f32]],
+    /// How many rows of each may be learned from.
+    rows: usize,
+    method: Method,
+    seed: u64,
+    fleet: Option<(Forecaster, Vec<HostFit>)>,
+}
+
+impl<'a> Trained<'a> {
+    /// Learns what the series share from their first `rows`. A method that has a model per series
+    /// fits it when asked to forecast, so that the caller can show progress.
+    pub fn new(method: Method, series: &'a [&'a [f32]], rows: usize, seed: u64) -> Self {
+        let fleet = match method {
+            Method::Default(ablation) => {
+                let histories: Vec<_> = series
+                    .par_iter()
+                    .map(|loads| History::from(&loads[..rows]))
+                    .collect();
+                let histories: Vec<_> = histories.iter().collect();
+                Some(Forecaster::train_without(ablation, &histories, seed))
+            }
+            _ => None,
+        };
+        Self {
+            series,
+            rows,
+            method,
+            seed,
+            fleet,
+        }
+    }
+
+    /// The forecasts of one series from `count` origins, the first just after the training rows.
+    /// `None` stands where too little was measured to make one.
+    pub fn forecasts(&self, index: usize, count: usize) -> Vec<Option<Forecast>> {
+        let (loads, origins) = (self.series[index], self.rows..self.rows + count);
+        let Some((forecaster, fits)) = &self.fleet else {
+            let forecasts = self.per_series(loads, origins);
+            return forecasts.map_or(vec![None; count], |all| all.into_iter().map(Some).collect());
+        };
+        let mut history = History::from(&loads[..self.rows]);
+        let forecast = |origin: usize| {
+            if origin > self.rows {
+                history.push(loads[origin - 1]);
+            }
+            forecaster.forecast(&fits[index], &history)
+        };
+        origins.map(forecast).collect()
+    }
+
+    fn per_series(&self, loads: &[f32], origins: Range<usize>) -> Option<Vec<Forecast>> {
+        let training = Series::new(loads[..self.rows].to_vec());
+        // Also where the network is wanted: it tells whether there is enough to learn from.
+        let yardstick = Yardstick::fit(&training)?;
+        let series = Series::new(loads.to_vec());
+        let lags: Vec<_> = origins.map(|origin| series.before(origin).lags()).collect();
+        let (paths, margin) = if self.method == Method::Linear {
+            let forecast = |lags: &[[f32; LAGS]]| yardstick.forecast(lags);
+            (
+                forecast(&lags),
+                fixed_margin(&training, usize::MAX, forecast),
+            )
+        } else {
+            let network = self.paper(&training);
+            let forecast = |lags: &[[f32; LAGS]]| network.forecast(lags);
+            (
+                forecast(&lags),
+                fixed_margin(&training, MARGIN_ORIGINS, forecast),
+            )
+        };
+        let bounded = |mean: Path| Forecast {
+            mean,
+            upper: from_fn(|step| (mean[step] + margin[step]).min(1.0)),
+            learned: self.method != Method::Linear,
+        };
+        Some(paths.into_iter().map(bounded).collect())
+    }
+
+    fn paper(&self, training: &Series) -> Network {
+        let examples: Vec<_> = (LAGS + 1..=training.len())
+            .map(|end| training.before(end))
+            .filter(|past| past.known(1) == 1 && past.known(LAGS + 1) > LAGS / 2)
+            .map(|past| past.latest(LAGS + 1))
+            .collect();
+        let learning = match self.method {
+            Method::PaperPerSample => Learning::PerSample,
+            _ => Learning::Batch,
+        };
+        Network::train(
+            &examples,
+            &paper::HIDDEN,
+            paper::ITERATIONS,
+            learning,
+            self.seed,
+        )
+    }
+}
+
+/// One series' test period.
+pub struct Replay<'a> {
+    /// Its place among the series.
+    pub index: usize,
+    /// All of its rows.
+    pub loads: &'a [f32],
+    pub first_origin: usize,
+    /// One per origin that leaves a whole horizon.
+    pub forecasts: Vec<Option<Forecast>>,
+    /// The yardstick's, from the same origins.
+    pub linear: Vec<Option<Forecast>>,
+}
+
+/// Trains on all but the last `test_steps` rows of `series`, which are equally long, and replays
+/// each in turn. They are computed a few at a time, in parallel, as the iterator is read.
+pub fn backtest<'a>(
+    method: Method,
+    series: &'a [&'a [f32]],
+    test_steps: usize,
+    horizon: usize,
+    seed: u64,
+) -> Result<impl Iterator<Item = Replay<'a>>, MethodError> {
+    let rows = series.iter().map(|loads| loads.len()).min().unwrap_or(0);
+    if !(1..=HORIZON).contains(&horizon) {
+        return Err(MethodError::Horizon(horizon));
+    }
+    if test_steps < horizon {
+        return Err(MethodError::ShortTest {
+            test_steps,
+            horizon,
+        });
+    }
+    let first_origin = rows.saturating_sub(test_steps);
+    if first_origin < LEAST_ROWS {
+        return Err(MethodError::ShortTraining { rows, test_steps });
+    }
+    let [ours, linear] =
+        [method, Method::Linear].map(|method| Trained::new(method, series, first_origin, seed));
+    let (origins, group) = (test_steps - horizon + 1, 2 * rayon::current_num_threads());
+    Ok((0..series.len()).step_by(group).flat_map(move |first| {
+        let replay = |index: usize| Replay {
+            index,
+            loads: series[index],
+            first_origin,
+            forecasts: ours.forecasts(index, origins),
+            linear: linear.forecasts(index, origins),
+        };
+        let group = first..series.len().min(first + group);
+        group.into_par_iter().map(replay).collect::<Vec<_>>()
+    }))
+}
