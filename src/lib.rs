@@ -21,6 +21,7 @@ mod power;
 // Layer 5
 mod api;
 mod auth;
+mod pod;
 mod telemetry;
 
 // Layer 6

@@ -1,0 +1,55 @@
+//! What a pod is a replica of.
+//!
+//! Each rollout makes a new `ReplicaSet` and each run of a `CronJob` a new `Job`. What was learned of
+//! their pods should carry over, so they count as their parent. Its name follows from theirs, which
+//! saves watching two more kinds of object.
+
+use serde::Deserialize;
+
+use super::Pod;
+
+/// The kind given to a pod that a kubelet runs from a file.
+pub const STATIC: &str = "StaticPod";
+
+/// The labels that hold a `ReplicaSet`'s suffix, by the kind that sets them.
+const TEMPLATE_HASHES: [(&str, &str); 2] = [
+    ("Deployment", "pod-template-hash"),
+    ("Rollout", "rollouts-pod-template-hash"),
+];
+
+/// A `CronJob` numbers its jobs in minutes since 1970: these are 2017 to 2160. A date such as
+/// 20260101 lies below them.
+const SCHEDULED_MINUTES: std::ops::Range<u32> = 25_000_000..100_000_000;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Reference {
+    kind: String,
+    name: String,
+    controller: Option<bool>,
+}
+
+/// The kind and name of the pod's owner.
+pub fn of(pod: &Pod) -> Option<(&str, &str)> {
+    let metadata = &pod.metadata;
+    if metadata.annotations.mirror.is_some() {
+        let name = without_suffix(&metadata.name, &pod.spec.node_name);
+        return Some((STATIC, name.unwrap_or(&metadata.name)));
+    }
+    let mut owners = metadata.owner_references.iter();
+    let Reference { kind, name, .. } = owners.find(|owner| owner.controller == Some(true))?;
+    let parent = match kind.as_str() {
+        "ReplicaSet" => TEMPLATE_HASHES.iter().find_map(|&(parent, label)| {
+            Some((parent, without_suffix(name, metadata.labels.get(label)?)?))
+        }),
+        "Job" => (name.rsplit_once('-'))
+            .filter(|(_, run)| run.parse().is_ok_and(|n| SCHEDULED_MINUTES.contains(&n)))
+            .map(|(parent, _)| ("CronJob", parent)),
+        _ => None,
+    };
+    parent.or(Some((kind, name)))
+}
+
+fn without_suffix<'a>(name: &'a str, suffix: &str) -> Option<&'a str> {
+    name.strip_suffix(suffix)?.strip_suffix('-')
+}

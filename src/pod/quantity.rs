@@ -1,0 +1,127 @@
+//! Kubernetes' resource quantities, such as `500m` and `4Gi`.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::or_default;
+use crate::cluster::Invalid;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("is {0:?}, not a quantity such as 2, 500m or 4Gi")]
+pub struct NoQuantity(String);
+
+/// The value of a quantity that is not negative, in cores or bytes.
+pub fn quantity(text: &str) -> Result<f64, NoQuantity> {
+    parse(text).ok_or_else(|| NoQuantity(text.chars().take(64).collect()))
+}
+
+fn parse(text: &str) -> Option<f64> {
+    let text = text.strip_prefix('+').unwrap_or(text);
+    let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.');
+    let (number, suffix) = text.split_at(digits.unwrap_or(text.len()));
+    let number: f64 = number.parse().ok()?;
+    let position = |suffixes: &[&str]| Some(suffixes.iter().position(|s| *s == suffix)? as i32);
+
+    let value = if let Some(index) = position(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
+        number * 1024_f64.powi(index + 1)
+    } else {
+        let exponent = match position(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
+            Some(index) => 3 * (index - 3),
+            None => i32::from(suffix.strip_prefix(['e', 'E'])?.parse::<i16>().ok()?),
+        };
+        // Dividing keeps 700m equal to 0.7, which multiplying by 0.001 would not.
+        number * 10_f64.powi(exponent.max(0)) / 10_f64.powi((-exponent).max(0))
+    };
+    value.is_finite().then_some(value)
+}
+
+/// The API server writes quantities as text; people also write numbers.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = "a quantity such as 2, 500m or 4Gi")]
+enum Amount {
+    Text(String),
+    Number(f64),
+}
+
+/// Quantities by resource name.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(transparent)]
+pub struct Amounts(BTreeMap<String, Amount>);
+
+impl Amounts {
+    pub fn get(&self, resource: &str) -> Result<Option<f64>, Invalid> {
+        let value = self.0.get(resource).map(|amount| match amount {
+            Amount::Text(text) => quantity(text),
+            Amount::Number(number) => quantity(&number.to_string()),
+        });
+        (value.transpose()).map_err(|error| Invalid::new(resource, error.to_string()))
+    }
+
+    /// The resources of which there is more than none.
+    pub fn present(&self) -> impl Iterator<Item = &str> {
+        let names = self.0.keys().map(String::as_str);
+        names.filter(|name| matches!(self.get(name), Ok(Some(amount)) if amount > 0.0))
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Requirements {
+    #[serde(deserialize_with = "or_default")]
+    pub requests: Amounts,
+    #[serde(deserialize_with = "or_default")]
+    limits: Amounts,
+}
+
+impl Requirements {
+    /// A missing request defaults to the limit. Only a manifest still shows that: the API server
+    /// fills it in.
+    pub fn request(&self, resource: &str) -> Result<Option<f64>, Invalid> {
+        match self.requests.get(resource)? {
+            None => self.limits.get(resource),
+            given => Ok(given),
+        }
+    }
+
+    /// Whether it asks for an extended resource, such as `nvidia.com/gpu`.
+    pub fn needs_devices(&self) -> bool {
+        self.limits.present().any(|name| name.contains('/'))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_form_is_read() {
+        for (text, value) in [
+            ("2", 2.0),
+            ("+0.5", 0.5),
+            (".5", 0.5),
+            ("1.", 1.0),
+            ("700m", 0.7),
+            ("250000n", 0.000_25),
+            ("1k", 1e3),
+            ("129M", 129e6),
+            ("129e6", 129e6),
+            ("5E-1", 0.5),
+            ("1E", 1e18),
+            ("1.5Gi", 1_610_612_736.0),
+            ("24681188Ki", 25_273_536_512.0),
+        ] {
+            assert_eq!(quantity(text), Ok(value), "{text}");
+        }
+    }
+
+    #[test]
+    fn anything_else_is_refused() {
+        for text in [
+            "", "Gi", "m", ".", "-1", "4GB", "4gi", "4K", "4 Gi", " 4", "1.2.3", "1e", "1e3Mi",
+            "1e999", "1e-99999", "NaN", "inf", "0x10", "1,5", "４",
+        ] {
+            assert!(quantity(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! What a pod takes of its node, counted as kube-scheduler counts it.
+
+use super::{Container, ContainerStatus, Pod};
+use crate::cluster::{Invalid, Resources};
+use crate::units::{Bytes, Cores};
+
+/// One resource's request, over a pod's whole life and once its init containers have ended.
+#[derive(Clone, Copy, Default)]
+struct Request {
+    peak: f64,
+    running: f64,
+}
+
+/// The pod's effective requests, and those of the containers that keep running.
+pub fn effective(pod: &Pod) -> Result<(Resources, Resources), Invalid> {
+    let (cpu, memory) = (request(pod, "cpu")?, request(pod, "memory")?);
+    let both = |cpu, memory| Resources {
+        cpu: Cores(cpu),
+        memory: Bytes(memory),
+    };
+    Ok((
+        both(cpu.peak, memory.peak),
+        both(cpu.running, memory.running),
+    ))
+}
+
+fn request(pod: &Pod, resource: &str) -> Result<Request, Invalid> {
+    // While a pod is resized in place it holds the largest of what was asked for, what the kubelet
+    // has granted, and what the runtime applies. A resize that can never happen holds nothing.
+    let infeasible = (pod.status.conditions.iter())
+        .any(|c| c.r#type == "PodResizePending" && c.reason == "Infeasible");
+    let granted = total(pod, resource, |s| s.allocated_resources.get(resource))?;
+    let applied = total(pod, resource, |s| s.resources.requests.get(resource))?;
+    let asked = if infeasible {
+        Request::default()
+    } else {
+        total(pod, resource, |_| Ok(None))?
+    };
+    let containers = Request {
+        peak: asked.peak.max(granted.peak).max(applied.peak),
+        running: asked.running.max(granted.running).max(applied.running),
+    };
+
+    // A pod-level request replaces the containers'. Its limit stands in only if they ask for nothing.
+    let pod_level = if containers.peak > 0.0 {
+        pod.spec.resources.requests.get(resource)
+    } else {
+        pod.spec.resources.request(resource)
+    };
+    let pod_level = pod_level.map_err(|e| e.within("resources"))?;
+    let overhead = pod.spec.overhead.get(resource);
+    let overhead = overhead.map_err(|e| e.within("overhead"))?.unwrap_or(0.0);
+    Ok(Request {
+        peak: pod_level.unwrap_or(containers.peak) + overhead,
+        running: pod_level.unwrap_or(containers.running) + overhead,
+    })
+}
+
+/// Adds up the containers' requests: as `reported` by their status, or else as specified.
+fn total(
+    pod: &Pod,
+    resource: &str,
+    reported: impl Fn(&ContainerStatus) -> Result<Option<f64>, Invalid>,
+) -> Result<Request, Invalid> {
+    let of = |container: &Container| {
+        let status = pod.container_statuses().find(|s| s.name == container.name);
+        let amount = match status.map_or(Ok(None), &reported) {
+            Ok(None) => container.resources.request(resource),
+            found => found,
+        };
+        let amount = amount.map_err(|e| e.within(&format!("container {:?}", container.name)))?;
+        Ok::<_, Invalid>(amount.unwrap_or(0.0))
+    };
+
+    // Init containers run one at a time, each beside the sidecars that were started before it.
+    let (mut running, mut peak) = (0.0, 0.0_f64);
+    for container in &pod.spec.init_containers {
+        let amount = of(container)?;
+        peak = peak.max(running + amount);
+        if container.restart_policy == "Always" {
+            running += amount;
+        }
+    }
+    for container in &pod.spec.containers {
+        running += of(container)?;
+    }
+    Ok(Request {
+        peak: peak.max(running),
+        running,
+    })
+}
