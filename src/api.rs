@@ -1,7 +1,9 @@
 //! The generated protobuf types, and their conversion to and from checked domain values.
 
 pub mod client;
+pub mod json;
 mod values;
+mod views;
 
 pub use values::{timestamp, wire_time};
 

@@ -8,6 +8,7 @@ mod figures;
 mod log_args;
 mod output;
 mod ranking;
+mod serve;
 mod table_args;
 
 use std::io::{self, Write};
@@ -24,11 +25,16 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Run the server, which learns power and load and scores nodes
+    Serve(serve::Args),
+}
 
 impl Command {
     fn run(self) -> anyhow::Result<()> {
-        match self {}
+        match self {
+            Self::Serve(args) => serve::run(args),
+        }
     }
 }
 

@@ -128,3 +128,17 @@ pub struct Workload {
     /// The runtime's id and the name of each container.
     pub containers: Vec<(Name, Name)>,
 }
+
+impl Workload {
+    /// The requests that say most about its use: an init container's are brief.
+    pub fn steady_requests(&self) -> Resources {
+        self.running_requests.unwrap_or(self.requests)
+    }
+}
+
+/// Whether `labels` has every label of `selector`.
+pub fn matches(labels: &Labels, selector: &Labels) -> bool {
+    selector
+        .iter()
+        .all(|(key, value)| labels.get(key) == Some(value))
+}

@@ -1,5 +1,7 @@
 //! Wires the adapters into the programs that keep running: the server, the extender and the agent.
 
 pub mod config;
+mod learn;
 pub mod listen;
 mod security;
+pub mod server;

@@ -13,10 +13,13 @@ mod forecast;
 mod power;
 
 // Layer 2
+mod placement;
 
 // Layer 3
+mod engine;
 
 // Layer 4
+mod simulate;
 
 // Layer 5
 mod api;
@@ -26,6 +29,7 @@ mod telemetry;
 
 // Layer 6
 mod files;
+mod grpc;
 mod render;
 
 // Layer 7

@@ -257,6 +257,24 @@ pub struct Hardware {
     pub virtualized: bool,
 }
 
+impl Hardware {
+    /// The name of the machines that share a power model with this one. Firmware keeps a little
+    /// memory, and not the same amount on like machines, so memory is rounded up.
+    pub fn class(&self) -> String {
+        let gib = self.memory / Bytes::GIB;
+        let step = (gib.max(1.0).log2().floor() - 2.0).exp2();
+        let parts = [
+            self.instance_type.as_str(),
+            &self.cpu_model,
+            &format!("{} threads", self.threads.0),
+            &format!("{} GiB", (gib / step).ceil() * step),
+            if self.virtualized { "virtual" } else { "" },
+        ];
+        let named: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+        named.join(", ")
+    }
+}
+
 /// Which part of a machine a watt figure covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

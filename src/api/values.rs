@@ -20,6 +20,12 @@ pub fn wire_time(time: Timestamp) -> pbjson_types::Timestamp {
     }
 }
 
+impl From<Invalid> for tonic::Status {
+    fn from(error: Invalid) -> Self {
+        Self::invalid_argument(error.to_string())
+    }
+}
+
 impl From<Usage> for v1::Usage {
     fn from(usage: Usage) -> Self {
         Self {

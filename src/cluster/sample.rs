@@ -145,6 +145,11 @@ impl Sample {
     pub const MAX_WORKLOADS: usize = 4096;
     pub const MAX_SPAN: Duration = Duration::from_hours(24);
 
+    /// The machine's use outside any workload.
+    pub fn system(&self) -> Usage {
+        (self.usage).without(self.workloads.iter().map(|workload| workload.usage).sum())
+    }
+
     pub fn check(&self) -> Result<(), Invalid> {
         check_name("node", &self.node)?;
         check_text("meter", &self.meter)?;

@@ -9,6 +9,8 @@ use serde::Deserialize;
 use crate::auth;
 use crate::daemon::listen::Limits;
 use crate::daemon::security::TlsSettings;
+use crate::engine::{self, PowerSettings};
+use crate::placement;
 use crate::telemetry::Logging;
 
 pub use source::{Override, Source};
@@ -25,13 +27,24 @@ pub struct Config {
     pub tls: TlsSettings,
     pub auth: auth::Settings,
     pub limits: Limits,
+    pub placement: placement::Settings,
+    pub power: PowerSettings,
 }
 
 impl Config {
+    pub fn engine(&self) -> engine::Settings {
+        engine::Settings {
+            placement: self.placement.clone(),
+            power: self.power.clone(),
+            ..engine::Settings::default()
+        }
+    }
+
     /// Checks what the types cannot. Each error starts with its key.
     fn check(&self) -> anyhow::Result<()> {
         self.tls.check()?;
         self.auth.check()?;
+        self.engine().check()?;
         Ok(())
     }
 }

@@ -117,6 +117,10 @@ impl Listener {
         })
     }
 
+    pub fn address(&self) -> std::io::Result<SocketAddr> {
+        self.socket.local_addr()
+    }
+
     /// Answers requests until `shutdown`, and then lets those under way finish.
     pub async fn serve(self, router: Router, shutdown: CancellationToken) {
         let router = router

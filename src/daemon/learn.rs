@@ -1,0 +1,59 @@
+//! Runs the engine's background work on threads of its own.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use tokio_util::sync::CancellationToken;
+
+use crate::engine::Engine;
+use crate::telemetry::now;
+
+const PAUSE: Duration = Duration::from_secs(1);
+/// A refresh is followed by a pause at least this many times as long, which bounds its share of a core.
+const REST: u32 = 20;
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+/// Starts refreshing and training. Neither holds up the exit: they keep nothing that is not
+/// computed again.
+pub fn spawn(engine: &Arc<Engine>, shutdown: &CancellationToken) -> anyhow::Result<()> {
+    let (refreshed, stop) = (engine.clone(), shutdown.clone());
+    thread::Builder::new()
+        .name("refresh".to_owned())
+        .spawn(move || {
+            while !stop.is_cancelled() {
+                let began = Instant::now();
+                refreshed.refresh(now());
+                thread::sleep((REST * began.elapsed()).clamp(PAUSE, LONGEST_PAUSE));
+            }
+        })?;
+
+    let pool = rayon::ThreadPoolBuilder::new()
+        .thread_name(|index| format!("train-{index}"))
+        .start_handler(|_| yield_to_scoring())
+        .build()
+        .context("cannot start the training threads")?;
+    let (trained, stop) = (engine.clone(), shutdown.clone());
+    thread::Builder::new()
+        .name("train".to_owned())
+        .spawn(move || {
+            while !stop.is_cancelled() {
+                let began = Instant::now();
+                if pool.install(|| trained.train(now())) {
+                    tracing::debug!(seconds = began.elapsed().as_secs_f64(), "trained");
+                }
+                thread::sleep(PAUSE);
+            }
+        })?;
+    Ok(())
+}
+
+/// On Linux a thread has a niceness of its own; elsewhere this would slow the whole process.
+fn yield_to_scoring() {
+    if cfg!(target_os = "linux")
+        && let Err(error) = rustix::process::nice(19)
+    {
+        tracing::warn!(%error, "training runs at normal priority");
+    }
+}

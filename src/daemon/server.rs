@@ -1,0 +1,66 @@
+//! The server: one engine, and the adapters around it.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::routing::get;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::config::{Config, Source};
+use super::learn;
+use super::listen::{Listener, shutdown_on_signal};
+use crate::engine::Engine;
+use crate::grpc::{self, Service};
+use crate::simulate::Demo;
+use crate::telemetry::now;
+
+/// How often the demo's nodes report.
+const DEMO_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Serves until a signal comes. `ready` is called once it listens, and with `demo`, has a fleet.
+pub async fn run(
+    config: Config,
+    source: Source,
+    demo: bool,
+    ready: impl FnOnce(&Service, SocketAddr) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let shutdown = shutdown_on_signal()?;
+    let listener = Listener::secured(&config, &shutdown).await?;
+    let engine = Arc::new(Engine::new(config.engine()));
+    engine.set_neutral(config.neutral);
+    let switched = engine.clone();
+    tokio::spawn(source.watch(shutdown.clone(), move |neutral| {
+        switched.set_neutral(neutral);
+    }));
+
+    let (_lead, leader) = watch::channel(true);
+    if demo {
+        let demo = tokio::task::block_in_place(|| Demo::start(&engine, now()));
+        tokio::spawn(play(demo, shutdown.clone()));
+    }
+    learn::spawn(&engine, &shutdown)?;
+
+    let service = Service {
+        engine: engine.clone(),
+        leader,
+        generated: demo,
+    };
+    let router = (grpc::routes(service.clone()).await?)
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(async || "ok\n"));
+    ready(&service, listener.address()?)?;
+    listener.serve(router, shutdown).await;
+    Ok(())
+}
+
+async fn play(mut demo: Demo, shutdown: CancellationToken) {
+    while (shutdown
+        .run_until_cancelled(tokio::time::sleep(DEMO_INTERVAL))
+        .await)
+        .is_some()
+    {
+        tokio::task::block_in_place(|| demo.advance(now()));
+    }
+}

@@ -1,0 +1,65 @@
+//! What an operator can set of the engine.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::{Invalid, Labels, matches};
+use crate::placement;
+use crate::power::Curve;
+use crate::units::Watts;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Settings {
+    pub placement: placement::Settings,
+    pub power: PowerSettings,
+    pub seed: u64,
+    pub ablation: Ablation,
+}
+
+/// Parts that a simulation can leave out, to show what they are worth.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ablation {
+    pub no_forecast: bool,
+    pub no_profiles: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct PowerSettings {
+    /// Curves that replace the catalog's. The first that matches a node applies.
+    pub curves: Vec<OwnCurve>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct OwnCurve {
+    #[serde(default)]
+    pub match_labels: Labels,
+    /// CPU load from 0 to 1, and wall watts.
+    pub points: Vec<(f64, Watts)>,
+}
+
+/// A node's data is stale after this long, or after three of its intervals if that is longer.
+pub const STALE_AFTER: Duration = Duration::from_mins(2);
+
+impl Settings {
+    pub fn check(&self) -> Result<(), Invalid> {
+        self.placement.check()?;
+        for (i, curve) in self.power.curves.iter().enumerate() {
+            Curve::from_points(&curve.points).map_err(|error| {
+                let key = format!("power.curves[{i}].points");
+                Invalid::new(key, format!("make no curve: {error}"))
+            })?;
+        }
+        Ok(())
+    }
+}
+
+impl PowerSettings {
+    pub(super) fn curve_for(&self, labels: &Labels) -> Option<Curve> {
+        let mut curves = self.curves.iter();
+        let own = curves.find(|curve| matches(labels, &curve.match_labels))?;
+        Curve::from_points(&own.points).ok()
+    }
+}

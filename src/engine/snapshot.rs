@@ -1,0 +1,255 @@
+//! Boils the fleet down to what scoring needs: a few figures per node and a demand per owner.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+
+use super::fleet::Fleet;
+use super::node::{Latest, NodeState, Resident, Split};
+use super::track::{highest, mean};
+use crate::cluster::{Name, Resources, Workload};
+use crate::forecast::STEP;
+use crate::placement::{CapGroup, Demand, Mix, Outlook, Tally, cap_groups};
+use crate::units::{Bytes, Cores, Source, Timestamp};
+
+/// How long a placed workload that no sample shows counts as load to come. After that it either
+/// never started, or its node reports no figures per workload and the node's load holds it.
+const UNMEASURED: Duration = Duration::from_mins(15);
+const TIMELINE: Duration = Duration::from_hours(24);
+
+/// Nodes are known by their position in it.
+#[derive(Default)]
+pub(super) struct Snapshot {
+    /// The last move that it holds.
+    pub moved: u64,
+    pub outlooks: Vec<Outlook>,
+    pub places: Vec<Place>,
+    pub positions: HashMap<Name, usize>,
+    /// A number for each zone's name.
+    pub zones: HashMap<String, u32>,
+    pub demands: HashMap<Name, Demand>,
+    pub mix: Mix,
+    pub caps: Vec<CapGroup>,
+}
+
+/// A node's failure domains.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub host: Option<usize>,
+    pub zone: Option<u32>,
+}
+
+impl Snapshot {
+    pub fn demand(&self, workload: &Workload) -> Demand {
+        Demand::of(
+            self.demands.get(&workload.owner),
+            workload.steady_requests(),
+            self.mix,
+        )
+    }
+}
+
+impl Fleet {
+    pub fn snapshot(&mut self, now: Timestamp) -> (Snapshot, Vec<Tally>) {
+        self.extend_timeline(now);
+        let labels: Vec<_> = self
+            .nodes
+            .values()
+            .map(|node| &node.description.labels)
+            .collect();
+        let mut snapshot = Snapshot {
+            moved: self.moved,
+            positions: self.nodes.keys().cloned().zip(0..).collect(),
+            demands: self
+                .owners
+                .demands(now, !self.settings.ablation.no_profiles),
+            caps: cap_groups(&self.settings.placement.power_caps, &labels),
+            ..Snapshot::default()
+        };
+        snapshot.mix = self.mix(&snapshot.demands);
+        let mut tallies = Vec::with_capacity(self.nodes.len());
+        for node in self.nodes.values() {
+            let (outlook, tally) = self.assess(node, &snapshot, now);
+            let host = self
+                .host_of(node, now)
+                .map(|(host, _)| &host.description.name);
+            let next = snapshot.zones.len() as u32;
+            let zone = Some(node.zone()).filter(|zone| !zone.is_empty());
+            snapshot.places.push(Place {
+                host: host.and_then(|name| snapshot.positions.get(name).copied()),
+                zone: zone.map(|zone| *snapshot.zones.entry(zone.to_owned()).or_insert(next)),
+            });
+            snapshot.outlooks.push(outlook);
+            tallies.push(tally);
+        }
+        // What is on its way to a guest is on its way to the host.
+        for (guest, place) in snapshot.places.iter().enumerate() {
+            if let Some(host) = place.host {
+                let (pending, upper) = (tallies[guest].pending, tallies[guest].pending_upper);
+                tallies[host].pending += pending;
+                tallies[host].pending_upper += upper;
+            }
+        }
+        (snapshot, tallies)
+    }
+
+    fn mix(&self, demands: &HashMap<Name, Demand>) -> Mix {
+        let (mut used, mut requested) = (Resources::default(), Resources::default());
+        for resident in self.nodes.values().flat_map(NodeState::living) {
+            let (workload, Some(measured)) = (&resident.workload, &resident.measured) else {
+                continue;
+            };
+            let requests = workload.steady_requests();
+            if !workload.daemon && requests.cpu > Cores::ZERO {
+                let usual = demands.get(&workload.owner).map(|demand| demand.mean);
+                used.cpu += usual.unwrap_or(measured.usage.cpu);
+                if requests.memory > Bytes::ZERO {
+                    used.memory += measured.usage.memory;
+                }
+                requested += requests;
+            }
+        }
+        Mix::of(used, requested)
+    }
+
+    fn assess(&self, node: &NodeState, snapshot: &Snapshot, now: Timestamp) -> (Outlook, Tally) {
+        let (capacity, basis) = (node.capacity(), self.classes.basis(node));
+        let metered = (node.latest.as_ref()).is_some_and(|latest| latest.source == Source::Metered);
+        let mut outlook = Outlook {
+            name: node.description.name.clone(),
+            capacity,
+            curve: basis.estimator.curve.to_wall(basis.scope, &node.hardware),
+            source: match basis.source {
+                Source::Modelled if metered => Source::Metered,
+                source => source,
+            },
+            load: Cores::ZERO,
+            upper: Cores::ZERO,
+            memory: Bytes::ZERO,
+            learned: false,
+            fresh_until: node.latest.as_ref().map(Latest::fresh_until),
+            closed: node.description.closed,
+            leaving: node.description.leaving,
+        };
+        let allocatable = if node.described {
+            node.description.allocatable
+        } else {
+            Resources::default()
+        };
+        let mut tally = Tally::new(allocatable, node.system);
+        for resident in node.living() {
+            tally.claim(resident.workload.requests, resident.workload.daemon, 1.0);
+        }
+        if let Some(latest) = &node.latest {
+            let data = forecast(node, latest, &mut outlook);
+            let counting = self.settings.placement.reservations;
+            // What the node would use if nothing changed but for what has been placed or has ended.
+            let (mut cpu, mut memory) = (latest.usage.cpu, latest.usage.memory);
+            for resident in node.residents.values() {
+                let share = data.share_of(resident);
+                match (&resident.measured, resident.ended) {
+                    (Some(measured), Some(_)) => {
+                        tally.lose(measured.usage.cpu * share);
+                        if measured.end == latest.end {
+                            cpu -= measured.usage.cpu;
+                        }
+                    }
+                    (Some(measured), None) => {
+                        let demand = if resident.workload.owner.is_empty() {
+                            let usage = measured.usage;
+                            Demand::learned(usage.cpu, usage.cpu, None, usage.memory)
+                        } else {
+                            snapshot.demand(&resident.workload)
+                        };
+                        tally.expect(&demand, 1.0 - share);
+                        tally.house(&demand, 1.0);
+                    }
+                    (None, None)
+                        if counting && resident.arrived.is_some_and(|at| now < at + UNMEASURED) =>
+                    {
+                        let demand = snapshot.demand(&resident.workload);
+                        tally.expect(&demand, 1.0);
+                        tally.house(&demand, 1.0);
+                        cpu += demand.upper;
+                        memory += demand.memory;
+                    }
+                    (None, _) => {}
+                }
+            }
+            outlook.upper = outlook.upper.max(cpu - tally.pending_upper);
+            outlook.memory = outlook.memory.max(memory - tally.pending_memory);
+        }
+        tally.tighten();
+        (outlook, tally)
+    }
+
+    /// The sum over the nodes with fresh data. A guest's figure is part of its host's.
+    pub fn power(&self, now: Timestamp) -> Split {
+        let mut sum = Split::default();
+        for latest in self.nodes.values().filter_map(|node| node.fresh(now)) {
+            if latest.host.is_none() {
+                sum += latest.power;
+            }
+        }
+        sum
+    }
+
+    fn extend_timeline(&mut self, now: Timestamp) {
+        let power = self.power(now);
+        let minute = |time: Timestamp| time.secs() / 60;
+        if self
+            .timeline
+            .back()
+            .is_some_and(|(at, _)| minute(*at) >= minute(now))
+        {
+            self.timeline.pop_back();
+        }
+        if power != Split::default() {
+            self.timeline.push_back((now, power));
+        }
+        while self
+            .timeline
+            .front()
+            .is_some_and(|(at, _)| now.since(*at) > TIMELINE)
+        {
+            self.timeline.pop_front();
+        }
+    }
+}
+
+/// The last interval that a forecast has seen.
+struct Data {
+    from: Timestamp,
+    to: Timestamp,
+}
+
+impl Data {
+    /// How much of it a workload was there for.
+    fn share_of(&self, resident: &Resident) -> f64 {
+        let from = resident.arrived.map_or(self.from, |at| at.max(self.from));
+        let to = resident.ended.map_or(self.to, |at| at.min(self.to));
+        to.since(from).div_duration_f64(self.to.since(self.from))
+    }
+}
+
+/// Puts the node's forecasts into its outlook, or its last sample while it has none.
+fn forecast(node: &NodeState, latest: &Latest, outlook: &mut Outlook) -> Data {
+    let capacity = outlook.capacity;
+    if let Some((_, memory)) = node.memory.current(latest.end) {
+        outlook.memory = capacity.memory * highest(&memory.upper);
+    }
+    let Some((origin, cpu)) = node.cpu.current(latest.end) else {
+        (outlook.load, outlook.upper) = (latest.usage.cpu, latest.usage.cpu);
+        return Data {
+            from: latest.end - latest.span,
+            to: latest.end,
+        };
+    };
+    outlook.load = capacity.cpu * mean(&cpu.mean);
+    outlook.upper = capacity.cpu * mean(&cpu.upper);
+    outlook.learned = cpu.learned;
+    Data {
+        from: *origin - STEP,
+        to: *origin,
+    }
+}

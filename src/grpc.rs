@@ -1,0 +1,64 @@
+//! The API, as gRPC and as JSON on one router. Both check the caller's role and ask one [`Service`].
+
+mod fleet;
+mod ingest;
+mod json;
+mod placement;
+mod transport;
+
+use std::sync::Arc;
+
+use axum::Router;
+use tokio::sync::watch;
+use tonic::Status;
+use tonic::service::Routes;
+
+use crate::api::v1;
+use crate::api::v1::fleet_service_server::FleetServiceServer;
+use crate::api::v1::ingest_service_server::IngestServiceServer;
+use crate::api::v1::placement_service_server::PlacementServiceServer;
+use crate::engine::Engine;
+
+#[derive(Clone)]
+pub struct Service {
+    pub engine: Arc<Engine>,
+    pub leader: watch::Receiver<bool>,
+    /// Whether the fleet is the demo's.
+    pub generated: bool,
+}
+
+impl Service {
+    /// Runs what may wait for the fleet's lock away from the threads that answer Score.
+    async fn aside<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&Self) -> Result<T, Status> + Send + 'static,
+    ) -> Result<T, Status> {
+        let service = self.clone();
+        let done = tokio::task::spawn_blocking(move || call(&service)).await;
+        done.map_err(|_| Status::internal("the call failed; see the server's log"))?
+    }
+}
+
+pub async fn routes(service: Service) -> Result<Router, tonic_reflection::server::Error> {
+    let (reporter, health) = tonic_health::server::health_reporter();
+    reporter
+        .set_serving::<PlacementServiceServer<Service>>()
+        .await;
+    reporter.set_serving::<IngestServiceServer<Service>>().await;
+    reporter.set_serving::<FleetServiceServer<Service>>().await;
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(v1::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    // The listener bounds the size of a request.
+    let ingest = IngestServiceServer::new(service.clone()).max_decoding_message_size(usize::MAX);
+    let grpc = Routes::from(Router::new())
+        .add_service(PlacementServiceServer::new(service.clone()))
+        .add_service(ingest)
+        .add_service(FleetServiceServer::new(service.clone()))
+        .add_service(health)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?);
+    Ok(grpc.into_axum_router().merge(json::routes(service)))
+}

@@ -1,0 +1,84 @@
+//! Score and Filter.
+
+use tonic::Status;
+
+use super::Service;
+use crate::api::v1;
+use crate::auth::{Caller, Role};
+use crate::cluster::{Invalid, Workload};
+use crate::engine::{Candidates, Host, Query};
+use crate::telemetry::now;
+
+fn workload(wire: Option<v1::Workload>) -> Result<Workload, Invalid> {
+    Workload::try_from(wire.unwrap_or_default()).map_err(|e| e.within("workload"))
+}
+
+impl Service {
+    pub fn score(
+        &self,
+        caller: &Caller,
+        request: v1::ScoreRequest,
+    ) -> Result<v1::ScoreResponse, Status> {
+        let explain = request.explain;
+        if !(explain && caller.allow(Role::Read).is_ok()) {
+            caller.allow(Role::Score)?;
+        }
+        let hosts = request.hosts.into_iter().map(Host::try_from);
+        let hosts: Vec<Host> = hosts
+            .collect::<Result<_, _>>()
+            .map_err(|e| e.within("hosts"))?;
+        let candidates = match (
+            request.nodes.is_empty(),
+            hosts.is_empty(),
+            request.all_nodes,
+        ) {
+            (_, true, false) => Candidates::Named(&request.nodes),
+            (true, false, false) => Candidates::Hosts(&hosts),
+            (true, true, true) => Candidates::All,
+            _ => {
+                return Err(Status::invalid_argument(
+                    "give only one of nodes, hosts and all_nodes",
+                ));
+            }
+        };
+        let query = Query {
+            workload: workload(request.workload)?,
+            candidates,
+            explain,
+        };
+        let ranking = self.engine.score(query, now())?;
+        let names = (request.nodes.into_iter())
+            .chain(hosts.into_iter().map(|host| host.name))
+            .chain(ranking.names.iter().map(ToString::to_string));
+        let mut scores: Vec<_> = (names.zip(&ranking.scores))
+            .map(|(name, scored)| v1::NodeScore::new(name, scored, explain))
+            .collect();
+        if explain || request.all_nodes {
+            scores.sort_by(|a, b| b.score.total_cmp(&a.score));
+        }
+        Ok(v1::ScoreResponse {
+            scores,
+            demand: Some((&ranking.demand).into()),
+            capped: self.engine.is_capped(),
+        })
+    }
+
+    pub fn filter(
+        &self,
+        caller: &Caller,
+        request: v1::FilterRequest,
+    ) -> Result<v1::FilterResponse, Status> {
+        caller.allow(Role::Score)?;
+        let excluded = self
+            .engine
+            .filter(&workload(request.workload)?, &request.nodes, now())?;
+        let exclusions = excluded.into_iter().map(|(index, reason)| v1::Exclusion {
+            node: request.nodes[index].clone(),
+            reason,
+        });
+        Ok(v1::FilterResponse {
+            exclusions: exclusions.collect(),
+            capped: self.engine.is_capped(),
+        })
+    }
+}

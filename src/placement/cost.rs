@@ -1,0 +1,225 @@
+//! The price of one workload on one node. `docs/placement.md` derives the terms.
+
+use super::Settings;
+use super::demand::{Demand, HOURS, Mix};
+use super::standing::{Candidate, Standing};
+use crate::cluster::Resources;
+use crate::units::{Cores, Source, Watts};
+
+/// How much dearer an all but empty node is than a full one of its kind.
+const PACKING: f64 = 0.2;
+/// The same for a node that is quite empty, on top of that.
+const WAKING: f64 = 0.3;
+/// The watts that a core of expected use at a node's limit is worth avoiding.
+const RISK_WATTS_PER_CORE: f64 = 200.0;
+/// The weight of the forecast in the risk, against the residents' week.
+const FORECAST_WEIGHT: f64 = 0.5;
+/// Memory that runs out kills, where CPU only slows, so no setting gives this margin away.
+const MEMORY_HEADROOM: f64 = 0.1;
+/// Above any price of energy or risk.
+const SPREAD: Watts = Watts(1e6);
+
+/// Which of a candidate's failure domains hold all of the owner's replicas already.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Crowding {
+    pub node: bool,
+    pub host: bool,
+    pub zone: bool,
+}
+
+/// A score's parts. The prices are in watts, and add up to [`Terms::cost`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Terms {
+    pub energy: Watts,
+    pub packing: Watts,
+    pub wake: Watts,
+    pub cpu_risk: Watts,
+    pub memory_risk: Watts,
+    pub spread: Watts,
+    /// What the workload would add at the wall.
+    pub added: Watts,
+    /// The forecast without the workload, as a fraction of the machine.
+    pub load: f64,
+    /// The forecast's upper bounds with the workload, as fractions of the node.
+    pub peak_load: f64,
+    pub peak_memory: f64,
+    pub pending: Cores,
+    pub source: Source,
+    pub learned: bool,
+    pub crowding: Crowding,
+    pub leaving: bool,
+}
+
+impl Terms {
+    pub fn cost(&self) -> Watts {
+        self.energy + self.packing + self.wake + self.cpu_risk + self.memory_risk + self.spread
+    }
+
+    pub fn overloads(&self) -> bool {
+        self.peak_load > 1.0 || self.peak_memory > 1.0
+    }
+}
+
+/// Prices one workload.
+pub struct Policy<'a> {
+    pub settings: &'a Settings,
+    pub mix: Mix,
+    pub demand: &'a Demand,
+    pub requests: Resources,
+}
+
+/// A node once the fleet's average workloads have filled it.
+struct Filled {
+    /// The machine's load then.
+    load: Cores,
+    /// The average load that would have the workload's room.
+    displaced: Cores,
+    /// How far it has got there now, from 0 to 1.
+    progress: f64,
+}
+
+impl Policy<'_> {
+    pub fn price(&self, candidate: Candidate<'_>, crowding: Crowding) -> Terms {
+        let (node, machine) = (candidate.node, candidate.machine());
+        let (curve, load, mean) = (machine.outlook, machine.load(), self.demand.mean);
+        let empty = node.tally.workloads <= 0;
+        // A guest that is switched off leaves its host on.
+        let switched = self.settings.empty_nodes_off && candidate.host.is_none();
+        let idle = curve.curve.idle();
+        let avoidable = if switched { idle } else { Watts::ZERO };
+
+        // The least marginal watts would be short-sighted, because curves are steep at first and a
+        // node's room is finite. So the room costs the node's watts per core once it is full, and
+        // only the use above or below the average costs the curve's slope.
+        let filled = self.filled(candidate);
+        let per_core = (curve.watts(filled.load) - idle + avoidable).0 / filled.load.0;
+        let reach = curve.capacity.cpu * 0.05;
+        let around = filled.load.max(reach);
+        let slope = (curve.watts(around + reach) - curve.watts(around - reach)).0 / (2.0 * reach.0);
+        let room = Watts(per_core * filled.displaced.0);
+        let energy = room + Watts(slope * (mean - filled.displaced).0);
+
+        let mut wake = Watts::ZERO;
+        if empty {
+            wake += room * WAKING;
+        }
+        if node.outlook.leaving {
+            wake += idle + room;
+        }
+        let woken = if empty { avoidable } else { Watts::ZERO };
+
+        let on_host = |risk: &dyn Fn(Standing<'_>) -> f64| candidate.host.map_or(0.0, risk);
+        let upper = |at: Standing<'_>| (at.upper() + self.demand.upper) / at.outlook.capacity.cpu;
+        let (peak_memory, memory_risk) = self.memory_risk(node);
+        let domains = [crowding.node, crowding.host, crowding.zone];
+        Terms {
+            energy,
+            packing: room * (PACKING * (1.0 - filled.progress)),
+            wake,
+            cpu_risk: Watts(self.cpu_risk(node) + on_host(&|host| self.cpu_risk(host))),
+            memory_risk,
+            spread: SPREAD * f64::from(domains.map(u8::from).iter().sum::<u8>()),
+            added: curve.watts(load + mean) - curve.watts(load) + woken,
+            load: load / curve.capacity.cpu,
+            peak_load: upper(node).max(on_host(&upper)),
+            peak_memory,
+            pending: machine.tally.pending,
+            source: curve.source,
+            learned: curve.learned,
+            crowding,
+            leaving: node.outlook.leaving,
+        }
+    }
+
+    fn filled(&self, candidate: Candidate<'_>) -> Filled {
+        let Standing { outlook, tally } = candidate.node;
+        let safe = self.safe(candidate.node);
+        let (allocatable, requested) = (tally.allocatable, tally.requested);
+        // Whichever runs out first decides: CPU to use, CPU to request or memory to request.
+        let mut filled = Filled {
+            load: safe,
+            displaced: self.demand.mean,
+            progress: candidate.node.load() / safe,
+        };
+        for (limit, taken, asked, ratio) in [
+            (
+                allocatable.cpu.0,
+                requested.cpu.0,
+                self.requests.cpu.0,
+                self.mix.cpu_per_core,
+            ),
+            (
+                allocatable.memory.0,
+                requested.memory.0,
+                self.requests.memory.0,
+                self.mix.cpu_per_byte,
+            ),
+        ] {
+            if limit > 0.0 {
+                filled.progress = filled.progress.max(taken / limit);
+                if asked > 0.0 && limit * ratio < filled.load.0 {
+                    filled.load = Cores(limit * ratio);
+                    filled.displaced = Cores(asked * ratio);
+                }
+            }
+        }
+        filled.progress = filled.progress.clamp(0.0, 1.0);
+        if let Some(host) = candidate.host {
+            let growth = filled.load * (1.0 - filled.progress);
+            filled.load = (host.load() + growth).min(self.safe(host));
+        }
+        filled.load = filled.load.max(outlook.capacity.cpu * 1e-3);
+        filled
+    }
+
+    fn safe(&self, at: Standing<'_>) -> Cores {
+        at.outlook.capacity.cpu * (1.0 - self.settings.headroom)
+    }
+
+    /// The rise in the mean squared excess over the safe load, were the coming hours like the
+    /// forecast's bound or like any hour of the residents' week.
+    fn cpu_risk(&self, at: Standing<'_>) -> f64 {
+        let (demand, tally) = (self.demand, at.tally);
+        let safe = self.safe(at);
+        let soon = excess((at.upper() - safe).0 as f32, demand.upper.0 as f32);
+        let base = (tally.level - safe).0 as f32;
+        let weekly = if tally.level + tally.ceiling + demand.peak <= safe {
+            0.0
+        } else {
+            let (week, margin) = match &demand.week {
+                Some(week) => (&**week, demand.margin.0 as f32),
+                None => (&[0.0; HOURS], demand.peak.0 as f32),
+            };
+            // Eight sums side by side, which the compiler turns into vector instructions.
+            let mut sums = [0.0; 8];
+            for (there, added) in tally.week.chunks_exact(8).zip(week.chunks_exact(8)) {
+                for lane in 0..8 {
+                    sums[lane] += excess(there[lane] + base, added[lane] + margin);
+                }
+            }
+            sums.iter().sum::<f32>() / HOURS as f32
+        };
+        let mean = FORECAST_WEIGHT * f64::from(soon) + (1.0 - FORECAST_WEIGHT) * f64::from(weekly);
+        RISK_WATTS_PER_CORE * mean / (at.outlook.capacity.cpu.0 * 0.3)
+    }
+
+    /// The peak as a fraction of the node's memory, and its price.
+    fn memory_risk(&self, at: Standing<'_>) -> (f64, Watts) {
+        let capacity = at.outlook.capacity;
+        if capacity.memory.0 <= 0.0 {
+            return (0.0, Watts::ZERO);
+        }
+        let before = ((at.outlook.memory + at.tally.pending_memory) / capacity.memory).max(0.0);
+        let added = self.demand.memory / capacity.memory;
+        let rise = excess((before - 1.0 + MEMORY_HEADROOM) as f32, added as f32);
+        // A share of the node's memory is priced as the same share of its CPU.
+        let cores = f64::from(rise) / (2.0 * MEMORY_HEADROOM) * capacity.cpu.0;
+        (before + added, Watts(RISK_WATTS_PER_CORE * cores))
+    }
+}
+
+/// max(over + added, 0)² − max(over, 0)², in a form that keeps a small `added` from cancelling.
+fn excess(over: f32, added: f32) -> f32 {
+    let after = (over + added).max(0.0);
+    added.min(after) * (after + over.max(0.0))
+}

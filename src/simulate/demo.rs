@@ -1,0 +1,124 @@
+//! Feeds a live engine a generated fleet: two days of history at once, and then as time passes.
+
+use std::sync::Arc;
+
+use super::ours::Ours;
+use super::scenario::Scenario;
+use super::world::{Scheduler, Seen, World};
+use super::{DAY, Policy, generate, rivals};
+use crate::cluster::{Sample, Workload};
+use crate::engine::Engine;
+use crate::forecast::STEP;
+use crate::units::{Bytes, Timestamp};
+
+const NODES: usize = 12;
+const HISTORY: usize = 2 * DAY;
+/// After these, workloads stay where they are and their use repeats.
+const DAYS: usize = 28;
+const SEED: u64 = 7;
+/// The last nodes have no meter, and take their class's model.
+const UNMETERED: usize = 2;
+/// Scenarios hold no memory use, so each workload is given this much.
+const MEMORY: Bytes = Bytes(1.5 * Bytes::GIB.0);
+/// One workload in this many is placed by the default scheduler, for shadow mode to judge.
+const UNASKED: usize = 10;
+
+pub struct Demo {
+    scenario: Scenario,
+    world: World,
+    ours: Ours,
+    step_ends: Timestamp,
+    arrivals: usize,
+}
+
+impl Demo {
+    /// Leaves the engine trained and ready to score.
+    pub fn start(engine: &Arc<Engine>, now: Timestamp) -> Self {
+        let scenario = generate(NODES, DAYS, SEED);
+        let step = STEP.as_secs() as i64;
+        let start = Timestamp::from_secs((now.secs() / step - HISTORY as i64) * step);
+        let mut demo = Self {
+            world: World::new(&scenario, SEED),
+            ours: Ours::new(engine.clone(), &scenario, start),
+            scenario,
+            step_ends: start,
+            arrivals: 0,
+        };
+        for step in 1..=HISTORY {
+            demo.advance(demo.step_ends + STEP);
+            if step == DAY / 8 || step == HISTORY {
+                engine.train(demo.ours.now);
+            }
+            engine.refresh(demo.ours.now);
+        }
+        demo.advance(now);
+        engine.refresh(now);
+        demo
+    }
+
+    /// Lets workloads come and go, and has every node report, up to `now`.
+    pub fn advance(&mut self, now: Timestamp) {
+        while self.ours.now < now {
+            if self.ours.now >= self.step_ends {
+                let mut schedulers = Schedulers {
+                    ours: &mut self.ours,
+                    scenario: &self.scenario,
+                    arrivals: &mut self.arrivals,
+                };
+                self.world.step(&self.scenario, &mut schedulers);
+                self.step_ends = self.step_ends + STEP;
+            }
+            let end = now.min(self.step_ends);
+            let span = end.since(std::mem::replace(&mut self.ours.now, end));
+            for node in 0..NODES {
+                let metered = node < NODES - UNMETERED;
+                let sample = self.world.sample(&self.scenario, node, end, span, metered);
+                self.ours.report(with_memory(sample));
+            }
+        }
+    }
+}
+
+fn with_memory(mut sample: Sample) -> Sample {
+    for workload in &mut sample.workloads {
+        workload.usage.memory = MEMORY;
+    }
+    sample.usage.memory = MEMORY * (sample.workloads.len() + 1) as f64;
+    sample
+}
+
+/// Our scheduler, and the cluster's default one beside it.
+struct Schedulers<'a> {
+    ours: &'a mut Ours,
+    scenario: &'a Scenario,
+    arrivals: &'a mut usize,
+}
+
+impl Scheduler for Schedulers<'_> {
+    fn choose(&mut self, workload: &Workload, fitting: &[usize], nodes: &[Seen]) -> usize {
+        *self.arrivals += 1;
+        if !self.arrivals.is_multiple_of(UNASKED) {
+            return self.ours.choose(workload, fitting, nodes);
+        }
+        let score = |at: usize| {
+            rivals::score(
+                Policy::Default,
+                &self.scenario.nodes[at],
+                nodes[at],
+                workload.requests,
+            )
+        };
+        let best = fitting
+            .iter()
+            .max_by(|a, b| score(**a).total_cmp(&score(**b)));
+        best.copied().unwrap_or(fitting[0])
+    }
+
+    fn placed(&mut self, workload: Workload, node: usize, given: bool) {
+        self.ours.placed(workload, node, given);
+    }
+
+    fn left(&mut self, id: &str) {
+        self.ours.left(id);
+    }
+}

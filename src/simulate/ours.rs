@@ -1,0 +1,106 @@
+//! Stands in for kube-scheduler and the Kubernetes watch in front of the real engine.
+
+use std::sync::Arc;
+
+use super::Variant;
+use super::scenario::{Scenario, ScenarioNode};
+use super::world::{Scheduler, Seen};
+use crate::cluster::{Labels, Node, Resources, Sample, Workload, ZONE_LABEL};
+use crate::engine::{Ablation, Candidates, Engine, OwnCurve, Query, Settings};
+use crate::placement::best_first;
+use crate::units::Timestamp;
+
+const NAME_LABEL: &str = "kubernetes.io/hostname";
+
+pub(super) struct Ours {
+    pub engine: Arc<Engine>,
+    pub now: Timestamp,
+    names: Vec<String>,
+}
+
+pub(super) fn settings(scenario: &Scenario, variant: Variant, base: &Settings) -> Settings {
+    let mut settings = base.clone();
+    settings.ablation = Ablation {
+        no_forecast: matches!(variant, Variant::NoForecast | Variant::NoHistory),
+        no_profiles: variant == Variant::NoHistory,
+    };
+    if variant == Variant::TrueCurves {
+        let curves = scenario.nodes.iter().map(|node| OwnCurve {
+            match_labels: labels(node),
+            points: (0..=10)
+                .map(|tenth| f64::from(tenth) / 10.0)
+                .zip(node.watts)
+                .collect(),
+        });
+        settings.power.curves = curves.collect();
+    }
+    settings
+}
+
+fn labels(node: &ScenarioNode) -> Labels {
+    let labels = [(NAME_LABEL, &node.name), (ZONE_LABEL, &node.zone)].into_iter();
+    labels
+        .map(|(key, value)| (key.to_owned(), value.to_string()))
+        .collect()
+}
+
+impl Ours {
+    pub fn new(engine: Arc<Engine>, scenario: &Scenario, now: Timestamp) -> Self {
+        for node in &scenario.nodes {
+            engine.set_node(Node {
+                name: node.name.clone(),
+                capacity: Resources {
+                    cpu: node.threads,
+                    ..node.allocatable
+                },
+                allocatable: node.allocatable,
+                labels: labels(node),
+                ..Node::default()
+            });
+        }
+        engine.refresh(now);
+        let names = scenario.nodes.iter().map(|node| node.name.to_string());
+        Self {
+            engine,
+            now,
+            names: names.collect(),
+        }
+    }
+
+    /// A sample that the engine refuses leaves its node stale, as it would in a cluster.
+    pub fn report(&self, sample: Sample) {
+        let _ = self.engine.ingest(sample, self.now);
+    }
+}
+
+impl Scheduler for Ours {
+    fn choose(&mut self, workload: &Workload, fitting: &[usize], nodes: &[Seen]) -> usize {
+        let names: Vec<String> = fitting.iter().map(|at| self.names[*at].clone()).collect();
+        let query = Query {
+            workload: workload.clone(),
+            candidates: Candidates::Named(&names),
+            explain: false,
+        };
+        let scores = self
+            .engine
+            .score(query, self.now)
+            .map(|ranking| ranking.scores);
+        // Where scores tie, as neutral ones do, kube-scheduler's own preference for room decides.
+        let requested = |at: usize| nodes[at].requested.cpu.0;
+        (fitting.iter().zip(scores.unwrap_or_default()))
+            .min_by(|a, b| best_first(&a.1, &b.1).then(requested(*a.0).total_cmp(&requested(*b.0))))
+            .map_or(fitting[0], |(at, _)| *at)
+    }
+
+    fn placed(&mut self, workload: Workload, node: usize, given: bool) {
+        if given {
+            self.engine.adopt(workload, &self.names[node], self.now);
+        } else {
+            self.engine.bind(workload, &self.names[node], self.now);
+        }
+    }
+
+    fn left(&mut self, id: &str) {
+        self.engine.release(id, self.now);
+    }
+}
