@@ -1,0 +1,79 @@
+{{/* The server's configuration file. */}}
+{{- define "wattsched.config" -}}
+{{- mergeOverwrite (include "wattsched.baseConfig" . | fromYaml) (deepCopy .Values.config) | toYaml -}}
+{{- end -}}
+
+{{- define "wattsched.baseConfig" -}}
+{{- $name := include "wattsched.name" . -}}
+{{- $namespace := quote .Release.Namespace -}}
+listen: "[::]:7420"
+neutral: {{ .Values.neutral }}
+log: {{ toJson .Values.log }}
+tls:
+  secret:
+    name: {{ include "wattsched.tlsSecret" . }}
+    caConfigMap: {{ $name }}-ca
+    {{- if not .Values.tls.existingSecret }}
+    issueFor: [{{ include "wattsched.serverName" . }}, localhost, 127.0.0.1]
+    {{- end }}
+auth:
+  serviceAccounts:
+    - {namespace: {{ $namespace }}, name: {{ $name }}-reader, roles: [read]}
+    {{- if .Values.auth.admin }}
+    - {namespace: {{ $namespace }}, name: {{ $name }}-admin, roles: [read, admin]}
+    {{- end }}
+    {{- if .Values.agent.enabled }}
+    - {namespace: {{ $namespace }}, name: {{ $name }}-agent, roles: [ingest]}
+    {{- end }}
+    {{- if .Values.scheduler.enabled }}
+    - {namespace: {{ $namespace }}, name: {{ $name }}-scheduler, roles: [score]}
+    {{- end }}
+    {{- if .Values.extender.controlPlane.enabled }}
+    - {namespace: {{ $namespace }}, name: {{ $name }}-extender, roles: [score]}
+    {{- end }}
+    {{- range .Values.auth.serviceAccounts }}
+    - {{ toJson . }}
+    {{- end }}
+kubernetes:
+  enabled: true
+  lease: {name: {{ $name }}}
+  annotations:
+    enabled: {{ .Values.annotations.enabled }}
+state:
+  dir: /state
+metrics:
+  workloads: {{ quote .Values.metrics.workloads }}
+{{- end -}}
+
+{{/* The second scheduler's configuration. */}}
+{{- define "wattsched.schedulerConfig" -}}
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+leaderElection:
+  leaderElect: true
+  resourceNamespace: {{ .Release.Namespace | quote }}
+  resourceName: {{ include "wattsched.name" . }}-scheduler
+percentageOfNodesToScore: {{ .Values.scheduler.percentageOfNodesToScore }}
+profiles:
+  - schedulerName: {{ .Values.scheduler.name | quote }}
+    plugins:
+      score:
+        # A pod's own preferences outweigh energy, which outweighs the other plugins.
+        enabled:
+          - {name: TaintToleration, weight: 6000}
+          - {name: NodeAffinity, weight: 4000}
+          - {name: InterPodAffinity, weight: 4000}
+          - {name: PodTopologySpread, weight: 4000}
+    pluginConfig:
+      # wattsched spreads an owner's replicas itself, and only as far as availability needs.
+      - name: PodTopologySpread
+        args: {defaultingType: List}
+extenders:
+  - urlPrefix: http://127.0.0.1:7421/extender
+    filterVerb: filter
+    prioritizeVerb: prioritize
+    weight: 30
+    nodeCacheCapable: true
+    ignorable: true
+    httpTimeout: 1s
+{{- end -}}

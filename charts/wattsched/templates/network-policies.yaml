@@ -1,0 +1,36 @@
+{{- if .Values.networkPolicy.enabled }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "wattsched.metadata" (list . "server" "-server") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "wattsched.selector" (list . "server") | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+        - port: 7420
+      from:
+        - podSelector:
+            matchLabels:
+              app.kubernetes.io/name: wattsched
+              app.kubernetes.io/instance: {{ quote .Release.Name }}
+        {{- with .Values.networkPolicy.from }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+{{- range list "agent" "scheduler" }}
+{{- if (index $.Values .).enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "wattsched.metadata" (list $ . (print "-" .)) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "wattsched.selector" (list $ .) | nindent 6 }}
+  policyTypes: [Ingress]
+{{- end }}
+{{- end }}
+{{- end }}
