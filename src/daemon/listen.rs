@@ -3,7 +3,8 @@
 mod connection;
 mod slots;
 
-use std::net::SocketAddr;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::sync::Arc;
 use std::time::Duration;
@@ -98,16 +99,7 @@ impl Listener {
         let current = maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
 
-        let open = || {
-            let socket = match address {
-                SocketAddr::V4(_) => TcpSocket::new_v4()?,
-                SocketAddr::V6(_) => TcpSocket::new_v6()?,
-            };
-            socket.set_reuseaddr(true)?;
-            socket.bind(address)?;
-            socket.listen(BACKLOG)
-        };
-        let socket = open().with_context(|| format!("cannot listen on {address}"))?;
+        let socket = open(address).with_context(|| format!("cannot listen on {address}"))?;
         let scheme = security.tls.as_ref().map_or("http", |_| "https");
         tracing::info!("listening on {scheme}://{}", socket.local_addr()?);
         Ok(Self {
@@ -160,6 +152,22 @@ impl Listener {
             tracing::warn!("cutting {} connections short", connections.len());
         }
     }
+}
+
+fn open(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(v6) => match TcpSocket::new_v6() {
+            // [::] means every address, also on a kernel without IPv6.
+            Err(_) if v6.ip().is_unspecified() => {
+                return open((Ipv4Addr::UNSPECIFIED, v6.port()).into());
+            }
+            socket => socket?,
+        },
+    };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
 }
 
 fn check_exposure(address: SocketAddr, insecure: bool, missing: &str) -> anyhow::Result<()> {

@@ -19,16 +19,16 @@ impl ServerUrl {
         &self.0
     }
 
-    pub(super) fn is_tls(&self) -> bool {
+    pub fn is_tls(&self) -> bool {
         self.0.scheme_str() == Some("https")
     }
 
     /// Without an IPv6 address's brackets.
-    pub(super) fn host(&self) -> &str {
+    pub fn host(&self) -> &str {
         self.0.host().unwrap_or_default().trim_matches(['[', ']'])
     }
 
-    pub(super) fn port(&self) -> u16 {
+    pub fn port(&self) -> u16 {
         let usual = if self.is_tls() { 443 } else { 80 };
         self.0.port_u16().unwrap_or(usual)
     }
