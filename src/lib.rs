@@ -30,7 +30,9 @@ mod telemetry;
 // Layer 6
 mod files;
 mod grpc;
+mod kubernetes;
 mod render;
+mod web;
 
 // Layer 7
 mod daemon;

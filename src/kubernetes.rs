@@ -1,0 +1,5 @@
+//! The Kubernetes API.
+
+pub mod forward;
+pub mod lookup;
+pub mod release;

@@ -1,0 +1,148 @@
+//! Finds what the chart installed in a cluster, by the labels and names that the chart gives it.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec};
+use k8s_openapi::api::core::v1::{ConfigMap, Service, ServiceAccount};
+use kube::api::{ListParams, PostParams};
+use kube::{Api, ResourceExt};
+
+use super::forward;
+use super::lookup::{self, Cluster, ListedPod};
+
+const OURS: &str = "app.kubernetes.io/name=wattsched";
+const COMPONENT: &str = "app.kubernetes.io/component";
+const INSTANCE: &str = "app.kubernetes.io/instance";
+/// Searched first, so that a release there is found without rights to the whole cluster, and no
+/// tenant's look-alike can stand in for it.
+const USUAL_NAMESPACE: &str = "wattsched";
+const PORT: u16 = 7420;
+const AUDIENCE: &str = "wattsched";
+/// The least that Kubernetes grants.
+const TOKEN_SECONDS: i64 = 600;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Lookup(#[from] lookup::Error),
+    #[error("wattsched is not installed in {0}")]
+    Absent(String),
+    #[error("wattsched is installed more than once ({0}); choose with --server-namespace")]
+    Several(String),
+    #[error("{0}; name wattsched's namespace with --server-namespace")]
+    Hidden(lookup::Error),
+}
+
+pub struct Release {
+    pub cluster: Cluster,
+    pub namespace: String,
+    /// The server's Service's, which the names of the other objects start with.
+    pub name: String,
+    instance: String,
+}
+
+impl Release {
+    pub async fn find(cluster: &Cluster, namespace: Option<&str>) -> Result<Self, Error> {
+        let first = Self::list(cluster, Some(namespace.unwrap_or(USUAL_NAMESPACE))).await;
+        let mut found = match first {
+            Ok(found) if !found.is_empty() || namespace.is_some() => found,
+            Err(error) if !error.is_forbidden() || namespace.is_some() => return Err(error.into()),
+            _ => Self::list(cluster, None).await.map_err(Error::Hidden)?,
+        };
+        if found.len() > 1 {
+            let names = found
+                .iter()
+                .map(|one| format!("{}/{}", one.namespace, one.name));
+            return Err(Error::Several(names.collect::<Vec<_>>().join(", ")));
+        }
+        let place = namespace.map_or("this cluster".to_owned(), |n| format!("the namespace {n}"));
+        found.pop().ok_or(Error::Absent(place))
+    }
+
+    async fn list(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<Self>, lookup::Error> {
+        let services: Api<Service> = match namespace {
+            Some(namespace) => Api::namespaced(cluster.client.clone(), namespace),
+            None => Api::all(cluster.client.clone()),
+        };
+        let selection = ListParams::default().labels(&format!("{OURS},{COMPONENT}=server"));
+        let listed = services.list_metadata(&selection).await;
+        let mut listed = listed
+            .map_err(lookup::Error::during("list services"))?
+            .items;
+        // Each replica has a Service too, with a longer name.
+        listed.sort_by_key(|service| service.name_any().len());
+        let mut releases = BTreeMap::new();
+        for service in listed {
+            let namespace = service.namespace().unwrap_or_default();
+            let instance = service.labels().get(INSTANCE).cloned().unwrap_or_default();
+            releases
+                .entry((namespace, instance))
+                .or_insert(service.name_any());
+        }
+        let release = |((namespace, instance), name)| Self {
+            cluster: cluster.clone(),
+            namespace,
+            name,
+            instance,
+        };
+        Ok(releases.into_iter().map(release).collect())
+    }
+
+    /// The pods of `server`, `scheduler` or `agent`.
+    pub async fn pods(&self, component: &str) -> Result<Vec<ListedPod>, lookup::Error> {
+        let labels = format!(
+            "{OURS},{COMPONENT}={component},{INSTANCE}={}",
+            self.instance
+        );
+        let mut pods = Vec::new();
+        let take = |pod| pods.push(pod);
+        (self
+            .cluster
+            .each_pod(Some(&self.namespace), &labels, "", take))
+        .await?;
+        Ok(pods)
+    }
+
+    /// The name in the server's certificate.
+    pub fn server_name(&self) -> String {
+        format!("{}.{}.svc", self.name, self.namespace)
+    }
+
+    /// The PEM certificate that signed the server's, if the release publishes it.
+    pub async fn ca(&self) -> Result<Option<String>, lookup::Error> {
+        let name = format!("{}-ca", self.name);
+        let maps = Api::<ConfigMap>::namespaced(self.cluster.client.clone(), &self.namespace);
+        let map = maps.get_opt(&name).await;
+        let map = map.map_err(lookup::Error::during(format!("get the ConfigMap {name}")))?;
+        Ok(map.and_then(|map| map.data?.remove("ca.crt")))
+    }
+
+    /// A short-lived token of the release's `reader` or `admin`, which only wattsched accepts.
+    pub async fn token(&self, holder: &str) -> Result<String, lookup::Error> {
+        let account = format!("{}-{holder}", self.name);
+        let request = TokenRequest {
+            spec: TokenRequestSpec {
+                audiences: vec![AUDIENCE.to_owned()],
+                expiration_seconds: Some(TOKEN_SECONDS),
+                bound_object_ref: None,
+            },
+            ..TokenRequest::default()
+        };
+        let client = self.cluster.client.clone();
+        let accounts = Api::<ServiceAccount>::namespaced(client, &self.namespace);
+        let granted = (accounts.create_token_request(&account, &PostParams::default(), &request))
+            .await
+            .map_err(lookup::Error::during(format!("get a token for {account}")))?;
+        Ok(granted
+            .status
+            .map(|status| status.token)
+            .unwrap_or_default())
+    }
+
+    /// A loopback address that leads to a server's pod.
+    pub async fn forward(&self, pod: String) -> Result<SocketAddr, forward::Error> {
+        let pods = Api::namespaced(self.cluster.client.clone(), &self.namespace);
+        forward::open(pods, pod, PORT).await
+    }
+}

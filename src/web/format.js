@@ -1,0 +1,52 @@
+// Figures as text.
+
+export const UNKNOWN = "–";
+
+const formats = [0, 1, 2].map(
+  (digits) =>
+    new Intl.NumberFormat("en", {
+      minimumFractionDigits: digits,
+      maximumFractionDigits: digits,
+      signDisplay: "negative",
+    }),
+);
+
+export const whole = (value) => formats[0].format(value);
+
+/** Three digits or so. */
+export function figure(value) {
+  const size = Math.abs(value);
+  return formats[size < 0.005 || size >= 99.95 ? 0 : size >= 9.995 ? 1 : 2].format(value);
+}
+
+function scaled(value, base, units) {
+  if (!Number.isFinite(value)) return UNKNOWN;
+  let step = 0;
+  while (step < units.length - 1 && Math.abs(value) >= base ** (step + 1)) step += 1;
+  return `${figure(value / base ** step)}\u00a0${units[step]}`;
+}
+
+export const watts = (value) => scaled(value, 1000, ["W", "kW", "MW"]);
+export const energy = (joules) => scaled(joules / 3600, 1000, ["Wh", "kWh", "MWh"]);
+export const bytes = (value) => scaled(value / 2 ** 20, 1024, ["MiB", "GiB", "TiB"]);
+export const cores = (value) => (Number.isFinite(value) ? formats[2].format(value) : UNKNOWN);
+export const percent = (share) => (Number.isFinite(share) ? `${whole(share * 100)}%` : UNKNOWN);
+export const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/** The time from `then` to `now`, both read off the server's clock, which the browser's may miss. */
+export function age(then, now) {
+  if (!then) return UNKNOWN;
+  const seconds = Math.max(0, (Date.parse(now) - Date.parse(then)) / 1000);
+  if (seconds < 120) return `${Math.floor(seconds)}\u00a0s`;
+  if (seconds < 7200) return `${Math.floor(seconds / 60)}\u00a0min`;
+  if (seconds < 172_800) return `${Math.floor(seconds / 3600)}\u00a0h`;
+  return `${Math.floor(seconds / 86_400)}\u00a0days`;
+}
+
+const clockFormat = new Intl.DateTimeFormat("en", { timeStyle: "short", hourCycle: "h23" });
+export const clock = (millis) => clockFormat.format(millis);
+
+export function workloadName({ namespace, name, id, owner }) {
+  if (!name) return id || owner || "(unnamed)";
+  return namespace ? `${namespace}/${name}` : name;
+}
