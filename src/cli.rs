@@ -2,19 +2,27 @@
 //!
 //! Results go to standard output and progress to standard error.
 
+mod completions;
 mod config_args;
 mod connect_args;
+mod explain;
 mod figures;
 mod log_args;
 mod output;
+mod plugin;
 mod ranking;
+mod score;
 mod serve;
+mod server;
+mod server_args;
 mod table_args;
+mod terminal;
+mod top;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Energy-aware scheduling and per-workload power figures for Kubernetes and OpenStack
 #[derive(Parser)]
@@ -28,12 +36,24 @@ struct Cli {
 enum Command {
     /// Run the server, which learns power and load and scores nodes
     Serve(serve::Args),
+    /// Rank nodes for a pod, with reasons
+    Score(score::Args),
+    /// Show what nodes, pods, namespaces and VMs draw
+    Top(top::Args),
+    /// Say why a pod or VM went where it did
+    Explain(explain::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Serve(args) => serve::run(args),
+            Self::Score(args) => score::run(args),
+            Self::Top(args) => top::run(args),
+            Self::Explain(args) => explain::run(args),
+            Self::Completions(args) => completions::run(&args, Cli::command()),
         }
     }
 }
@@ -42,7 +62,12 @@ impl Command {
 pub fn run() -> ExitCode {
     // Fails only if the embedding program has chosen a provider already, which serves as well.
     let _ = rustls::crypto::ring::default_provider().install_default();
-    match Cli::parse().command.run() {
+    let outcome = if plugin::is_completing() {
+        plugin::complete(Cli::command())
+    } else {
+        Cli::parse_from(plugin::arguments()).command.run()
+    };
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {

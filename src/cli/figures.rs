@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::output;
-use crate::units::Bytes;
+use crate::units::{Bytes, Joules};
 
 /// A cell whose figure is not known.
 pub const UNKNOWN: &str = "-";
@@ -15,7 +15,7 @@ pub const UNKNOWN: &str = "-";
 #[derive(Clone, Copy, clap::Args)]
 pub struct WideOutput {
     /// Output format
-    #[arg(short = 'o', long = "output", value_enum, default_value_t = Format::Text, global = true)]
+    #[arg(short = 'o', long = "output", value_enum, default_value_t = Format::Text)]
     format: Format,
 }
 
@@ -35,7 +35,10 @@ impl WideOutput {
     ) -> io::Result<()> {
         match self.format {
             Format::Json => output::print_json(result),
-            format => output::print(&text(result, format == Format::Wide)),
+            format => match text(result, format == Format::Wide).as_str() {
+                "" => Ok(()),
+                text => output::print(text),
+            },
         }
     }
 }
@@ -48,6 +51,10 @@ pub fn watts(value: f64) -> String {
         size if size < 99.95 => format!("{value:.1}"),
         _ => format!("{value:.0}"),
     }
+}
+
+pub fn kilowatt_hours(joules: f64) -> String {
+    format!("{:.3}", Joules(joules).kilowatt_hours())
 }
 
 pub fn percent(fraction: f64) -> String {
@@ -74,6 +81,11 @@ pub fn age(time: Duration) -> String {
         secs @ ..172_800 => format!("{}h", secs / 3600),
         secs => format!("{}d", secs / 86_400),
     }
+}
+
+/// A figure as `write` puts it, or the mark of an unknown.
+pub fn known(figure: Option<f64>, write: fn(f64) -> String) -> String {
+    (figure.filter(|figure| figure.is_finite())).map_or_else(|| UNKNOWN.to_owned(), write)
 }
 
 /// `text`, or the mark of an unknown if it is empty.

@@ -1,0 +1,117 @@
+//! The pod that a Kubernetes manifest describes or would make.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::api::v1;
+use crate::cli::terminal;
+use crate::pod::Pod;
+
+const MAX_BYTES: u64 = 16 << 20;
+/// Where a Pod, a controller and a `CronJob` keep the pod.
+const TEMPLATES: [&str; 3] = ["", "/spec/template", "/spec/jobTemplate/spec/template"];
+
+pub fn read(path: &Path, namespace: &str) -> anyhow::Result<v1::Workload> {
+    let read = || {
+        let source: Box<dyn Read> = if path == "-" {
+            Box::new(io::stdin())
+        } else {
+            Box::new(File::open(path)?)
+        };
+        let mut bytes = Vec::new();
+        source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= MAX_BYTES, "it is over 16 MiB");
+        // PowerShell's `>` writes UTF-16, with the byte-order mark that this goes by.
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        ensure!(!malformed, "it is not UTF-8 text");
+        parse(&text, namespace)
+    };
+    read().with_context(|| format!("cannot read a pod from {}", path.display()))
+}
+
+fn parse(text: &str, namespace: &str) -> anyhow::Result<v1::Workload> {
+    let documents: Vec<Value> = serde_saphyr::from_multiple(text)?;
+    let objects = documents.iter().flat_map(|document| {
+        let items = document["items"].as_array();
+        items.map_or(std::slice::from_ref(document), Vec::as_slice)
+    });
+    let mut pods = objects.filter_map(|object| {
+        let mut places = TEMPLATES.iter().filter_map(|place| object.pointer(place));
+        let has_containers = |pod: &&Value| pod["spec"]["containers"][0].is_object();
+        Some((object, places.find(has_containers)?))
+    });
+    let Some((object, template)) = pods.next() else {
+        bail!("it holds no Pod or pod template with a container");
+    };
+    let [kind, name] = [&object["kind"], &object["metadata"]["name"]]
+        .map(|field| field.as_str().unwrap_or_default());
+    if pods.next().is_some() {
+        terminal::note(&format!("Scoring the first of several: {kind} {name}."));
+    }
+
+    let mut pod = Pod::deserialize(template)?;
+    let named = object["metadata"]["namespace"].as_str();
+    (named.unwrap_or(namespace)).clone_into(&mut pod.metadata.namespace);
+    let mut workload = v1::Workload::from(&pod.workload()?);
+    if !std::ptr::eq(object, template) {
+        workload.owner = format!("{}/{kind}/{name}", workload.namespace);
+        workload.daemon = kind == "DaemonSet";
+    }
+    // The question is where another pod like this would go, not about this one.
+    workload.id.clear();
+    Ok(workload)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SPEC: &str = "{containers: [{name: a, resources: {requests: {cpu: 2, memory: 1Gi}}}]}";
+
+    #[test]
+    fn every_kind_of_manifest_gives_its_pod_and_its_owner() {
+        let pod = format!("{{kind: Pod, metadata: {{name: p, uid: u}}, spec: {SPEC}}}");
+        let deployment = format!(
+            "kind: Service\n---\nkind: Deployment\nmetadata: {{name: web, namespace: shop}}\n\
+             spec: {{template: {{spec: {SPEC}}}}}"
+        );
+        let cron = format!(
+            "kind: CronJob\nmetadata: {{name: sum}}\n\
+             spec: {{jobTemplate: {{spec: {{template: {{spec: {SPEC}}}}}}}}}"
+        );
+        for (manifest, owner) in [
+            (format!("kind: List\nitems: [{pod}]"), ""),
+            (pod, ""),
+            (deployment, "shop/Deployment/web"),
+            (cron, "here/CronJob/sum"),
+        ] {
+            let workload = parse(&manifest, "here").unwrap();
+            assert_eq!((&*workload.owner, &*workload.id), (owner, ""), "{manifest}");
+            let requests = v1::Resources {
+                cpu_cores: 2.0,
+                memory_bytes: 1_073_741_824.0,
+            };
+            assert_eq!(workload.requests, Some(requests));
+        }
+    }
+
+    #[test]
+    fn what_is_no_pod_is_refused() {
+        let bad_quantity = format!("spec: {}", SPEC.replace("1Gi", "lots"));
+        for manifest in [
+            "",
+            "7",
+            "kind: Service",
+            "spec: {containers: []}",
+            "a: [",
+            &bad_quantity,
+        ] {
+            assert!(parse(manifest, "default").is_err(), "{manifest}");
+        }
+    }
+}

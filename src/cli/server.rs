@@ -1,0 +1,93 @@
+//! A server's replica, as a command talks to it.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use tonic::{Code, Response, Status};
+
+use super::terminal;
+use crate::api::client::Channel;
+use crate::api::v1::fleet_service_client::FleetServiceClient;
+use crate::api::{self, v1};
+
+/// How long a replica has to show that it is not frozen.
+const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
+/// 10,000 workloads with long names and their containers lie well below it.
+pub const MAX_REPLY_BYTES: usize = 64 << 20;
+
+pub struct Replica {
+    /// Its URL, or its pod's name.
+    pub name: String,
+    pub channel: Channel,
+}
+
+impl Replica {
+    /// A call's reply, or its failure in a user's words.
+    pub fn reply<T>(&self, result: Result<Response<T>, Status>) -> anyhow::Result<T> {
+        result.map(Response::into_inner).map_err(|status| {
+            let (name, message) = (&self.name, status.message());
+            let causes = std::iter::successors(std::error::Error::source(&status), |e| e.source());
+            match (status.code(), causes.last()) {
+                (_, Some(cause)) => anyhow!("cannot reach {name}: {cause}"),
+                (Code::Unauthenticated, _) => anyhow!("{name}: {message} (see --token-file)"),
+                _ => anyhow!("{name}: {message}"),
+            }
+        })
+    }
+}
+
+/// A replica that has answered.
+pub struct Server {
+    pub replica: Replica,
+    pub status: v1::GetFleetResponse,
+}
+
+impl Server {
+    pub async fn greet(replica: anyhow::Result<Replica>) -> anyhow::Result<Self> {
+        let replica = replica?;
+        let mut fleet = FleetServiceClient::new(replica.channel.clone());
+        let call = fleet.get_fleet(v1::GetFleetRequest {});
+        let answer = (tokio::time::timeout(GREETING_TIMEOUT, call).await.ok())
+            .with_context(|| format!("{} gave no answer in {GREETING_TIMEOUT:?}", replica.name))?;
+        let status = replica.reply(answer)?;
+        Ok(Self { replica, status })
+    }
+
+    /// The leader as soon as it answers, so that a frozen standby costs nothing. Else any other.
+    pub async fn foremost(replicas: Vec<anyhow::Result<Replica>>) -> anyhow::Result<Self> {
+        let mut answers: FuturesUnordered<_> = replicas.into_iter().map(Self::greet).collect();
+        let (mut standby, mut failures) = (None, Vec::new());
+        while let Some(answer) = answers.next().await {
+            match answer {
+                Ok(server) if server.status.leader => return Ok(server),
+                Ok(server) => standby = Some(server),
+                Err(error) => failures.push(format!("{error:#}")),
+            }
+        }
+        standby.with_context(|| failures.join("; "))
+    }
+
+    pub fn fleet(&self) -> FleetServiceClient<Channel> {
+        FleetServiceClient::new(self.replica.channel.clone())
+            .max_decoding_message_size(MAX_REPLY_BYTES)
+    }
+
+    pub async fn nodes(&self) -> anyhow::Result<Vec<v1::Node>> {
+        let listed = self.fleet().list_nodes(v1::ListNodesRequest {}).await;
+        Ok(self.replica.reply(listed)?.nodes)
+    }
+
+    /// By the server's clock, which this machine's may miss.
+    pub fn age(&self, time: Option<pbjson_types::Timestamp>) -> Option<Duration> {
+        Some(api::timestamp(self.status.now?).since(api::timestamp(time?)))
+    }
+
+    /// Says on standard error if the figures that follow are not real.
+    pub fn disclose(&self) {
+        if self.status.generated {
+            terminal::note("This is the demo: its fleet is generated.");
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! How a command finds the server: where `--server` says, else at the default address on this
+//! machine, else in the cluster, through a port-forward with a token of its own making.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use futures::future::join_all;
+use kube::ResourceExt;
+use tokio::net::TcpStream;
+
+use super::connect_args::ConnectArgs;
+use super::plugin;
+use super::server::{Replica, Server};
+use crate::api::client::{Material, ServerUrl, Target};
+use crate::kubernetes::lookup::Cluster;
+use crate::kubernetes::release::Release;
+
+/// Long enough for a report over a year.
+const CALL_TIMEOUT: Duration = Duration::from_mins(2);
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Finding the server")]
+pub struct ServerArgs {
+    #[command(flatten)]
+    connect: ConnectArgs,
+    /// The kubeconfig file to use
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// The namespace that wattsched is installed in [default: search for it]
+    #[arg(long, env = "WATTSCHED_SERVER_NAMESPACE", value_name = "NAME")]
+    server_namespace: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    Named,
+    Local,
+    Cluster,
+}
+
+impl ServerArgs {
+    pub async fn place(&self) -> Place {
+        if self.connect.is_set() {
+            Place::Named
+        } else if !self.means_cluster() && is_listening(&ServerUrl::default()).await {
+            Place::Local
+        } else {
+            Place::Cluster
+        }
+    }
+
+    /// Whether the user speaks of a cluster, which a demo left running must then not stand in for.
+    pub fn means_cluster(&self) -> bool {
+        let chosen = self.context.is_some() || self.server_namespace.is_some();
+        chosen || self.kubeconfig.is_some() || plugin::is_running()
+    }
+
+    pub async fn cluster(&self) -> anyhow::Result<Cluster> {
+        let opened = Cluster::open(self.kubeconfig.as_deref(), self.context.as_deref()).await;
+        if self.means_cluster() || self.connect.is_set() {
+            return Ok(opened?);
+        }
+        opened.context("found no cluster; to use a server without one, start it or give --server")
+    }
+
+    pub async fn release(&self) -> anyhow::Result<Release> {
+        let namespace = self.server_namespace.as_deref();
+        Ok(Release::find(&self.cluster().await?, namespace).await?)
+    }
+
+    /// The leader, or failing that any replica that answers.
+    pub async fn one(&self) -> anyhow::Result<Server> {
+        Server::foremost(self.replicas("reader").await?).await
+    }
+
+    pub async fn leader(&self) -> anyhow::Result<Server> {
+        let server = self.one().await?;
+        if !server.status.leader {
+            bail!("no replica that answers is the leader; try again in half a minute");
+        }
+        Ok(server)
+    }
+
+    /// The leader, with the admin role. Among several replicas, finding it takes the read role too.
+    pub async fn admin(&self) -> anyhow::Result<Replica> {
+        let leader = match self.connect.target().urls.len() {
+            1 => None,
+            _ => Some(self.leader().await?.replica.name),
+        };
+        let replicas = self.replicas("admin").await?.into_iter().flatten();
+        (replicas.into_iter())
+            .find(|replica| leader.as_ref().is_none_or(|name| *name == replica.name))
+            .context("the leader has gone away; try again")
+    }
+
+    /// Every replica, or why it does not answer.
+    pub async fn all(&self) -> anyhow::Result<Vec<anyhow::Result<Server>>> {
+        let replicas = self.replicas("reader").await?;
+        Ok(join_all(replicas.into_iter().map(Server::greet)).await)
+    }
+
+    async fn replicas(&self, holder: &str) -> anyhow::Result<Vec<anyhow::Result<Replica>>> {
+        let mut target = self.connect.target();
+        if self.place().await != Place::Cluster {
+            let connected = target.connect(CALL_TIMEOUT)?;
+            let replicas = connected.all().iter().map(|replica| Replica {
+                name: replica.url.to_string(),
+                channel: replica.channel.clone(),
+            });
+            return Ok(replicas.map(Ok).collect());
+        }
+
+        let release = self.release().await?;
+        let inline = |text: String| Material::Inline(text.into_bytes());
+        if target.ca.is_none() {
+            target.ca = release.ca().await?.map(inline);
+        }
+        if target.token.is_none() && target.identity.is_none() {
+            target.token = Some(inline(release.token(holder).await?));
+        }
+        target.server_name.get_or_insert(release.server_name());
+        let pods = release.pods("server").await?;
+        if pods.is_empty() {
+            bail!("{}/{} has no server pod", release.namespace, release.name);
+        }
+        let replicas = pods.iter().map(async |pod| match &pod.status {
+            Some(status) if status.phase == "Running" => {
+                forwarded(&release, pod.name_any(), target.clone()).await
+            }
+            _ => Err(anyhow!("the pod {} is not running", pod.name_any())),
+        });
+        Ok(join_all(replicas).await)
+    }
+}
+
+async fn forwarded(release: &Release, pod: String, mut target: Target) -> anyhow::Result<Replica> {
+    let address = release.forward(pod.clone()).await?;
+    target.urls = vec![format!("https://{address}").parse()?];
+    Ok(Replica {
+        name: pod,
+        channel: target.connect(CALL_TIMEOUT)?.current().channel.clone(),
+    })
+}
+
+async fn is_listening(url: &ServerUrl) -> bool {
+    let url = url.to_string();
+    (TcpStream::connect(url.trim_start_matches("http://")).await).is_ok()
+}

@@ -1,0 +1,37 @@
+//! `wattsched top drainable`.
+
+use super::{Column, Listing};
+use crate::api::v1;
+use crate::cli::figures::{count, watts};
+use crate::cli::terminal;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    listing: Listing,
+}
+
+pub async fn run(Args { listing }: Args) -> anyhow::Result<()> {
+    let server = listing.server.one().await?;
+    let listed = server
+        .fleet()
+        .list_drainable(v1::ListDrainableRequest {})
+        .await;
+    let drainable = server.replica.reply(listed)?;
+    server.disclose();
+    let columns: &[Column<'_, v1::DrainableNode>] = &[
+        ("NAME", true, &|row| row.node.clone()),
+        ("WORKLOADS", true, &|row| row.workloads.to_string()),
+        ("SAVES(W)", true, &|row| watts(row.saved_watts)),
+    ];
+    (listing.output).print(&drainable, |all, _| listing.table(columns, &all.nodes))?;
+    terminal::note(&match drainable.nodes.len() {
+        0 => "No node's workloads would all fit elsewhere.".to_owned(),
+        nodes => format!(
+            "Draining and switching off {} would save an estimated {} W. Nothing was drained.",
+            count(nodes, "node"),
+            watts(drainable.saved_watts),
+        ),
+    });
+    Ok(())
+}

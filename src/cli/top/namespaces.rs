@@ -1,0 +1,86 @@
+//! `wattsched top namespaces`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::pods::Selection;
+use super::workloads::Row;
+use super::{Column, Listing, largest_first};
+use crate::cli::figures::{known, or_unknown, percent, watts};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+    /// The column to sort by
+    #[arg(long, value_name = "COLUMN", default_value = "watts")]
+    sort_by: SortBy,
+    #[command(flatten)]
+    listing: Listing,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum SortBy {
+    Watts,
+    Name,
+}
+
+#[derive(Serialize)]
+struct Namespaces {
+    namespaces: Vec<Namespace>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Namespace {
+    name: String,
+    watts: Option<f64>,
+    pods: usize,
+    /// How many of the pods have a figure.
+    measured_pods: usize,
+    sources: BTreeSet<String>,
+    scopes: BTreeSet<String>,
+}
+
+pub async fn run(mut args: Args) -> anyhow::Result<()> {
+    args.selection.all_namespaces |= !args.selection.names_a_namespace();
+    let mut namespaces = sum(args.selection.fetch(&args.listing.server).await?.pods);
+    if args.sort_by == SortBy::Watts {
+        namespaces.sort_by(|a, b| largest_first(a.watts, b.watts));
+    }
+    let total: f64 = namespaces.iter().filter_map(|row| row.watts).sum();
+    let list = |words: &BTreeSet<String>| or_unknown(&Vec::from_iter(words.clone()).join(","));
+    let columns: &[Column<'_, Namespace>] = &[
+        ("NAME", true, &|row| or_unknown(&row.name)),
+        ("WATTS", true, &|row| known(row.watts, watts)),
+        ("SHARE", true, &|row| {
+            known(row.watts.map(|part| part / total), percent)
+        }),
+        ("MEASURED", true, &|row| {
+            format!("{}/{}", row.measured_pods, row.pods)
+        }),
+        ("SOURCE", true, &|row| list(&row.sources)),
+        ("SCOPE", true, &|row| list(&row.scopes)),
+    ];
+    let text = |all: &Namespaces, _| args.listing.table(columns, &all.namespaces);
+    Ok((args.listing.output).print(&Namespaces { namespaces }, text)?)
+}
+
+/// By name.
+fn sum(pods: Vec<Row>) -> Vec<Namespace> {
+    let mut sums = BTreeMap::<_, Namespace>::new();
+    for pod in pods {
+        let sum = sums.entry(pod.namespace).or_default();
+        sum.pods += 1;
+        if let Some(watts) = pod.watts {
+            *sum.watts.get_or_insert(0.0) += watts;
+            sum.measured_pods += 1;
+            sum.sources.insert(pod.source);
+            sum.scopes.insert(pod.scope);
+        }
+    }
+    sums.into_iter()
+        .map(|(name, sum)| Namespace { name, ..sum })
+        .collect()
+}
