@@ -48,6 +48,7 @@ pub async fn run(
         generated: demo,
     };
     let router = (grpc::routes(service.clone()).await?)
+        .merge(crate::web::routes())
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(async || "ok\n"));
     ready(&service, listener.address()?)?;
