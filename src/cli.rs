@@ -6,10 +6,12 @@ mod completions;
 mod config_args;
 mod connect_args;
 mod explain;
+mod export;
 mod figures;
 mod log_args;
 mod output;
 mod plugin;
+mod prometheus_args;
 mod ranking;
 mod score;
 mod serve;
@@ -42,6 +44,8 @@ enum Command {
     Top(top::Args),
     /// Say why a pod or VM went where it did
     Explain(explain::Args),
+    /// Write history from Prometheus as files to train, backtest and simulate on
+    Export(export::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
 }
@@ -53,6 +57,7 @@ impl Command {
             Self::Score(args) => score::run(args),
             Self::Top(args) => top::run(args),
             Self::Explain(args) => explain::run(args),
+            Self::Export(args) => export::run(&args),
             Self::Completions(args) => completions::run(&args, Cli::command()),
         }
     }

@@ -3,5 +3,6 @@
 pub mod config;
 mod learn;
 pub mod listen;
+mod prometheus;
 mod security;
 pub mod server;

@@ -5,6 +5,7 @@
 
 pub mod load;
 pub mod power;
+pub mod scenario;
 mod table;
 mod write;
 

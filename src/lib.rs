@@ -31,6 +31,7 @@ mod telemetry;
 mod files;
 mod grpc;
 mod kubernetes;
+mod prometheus;
 mod render;
 mod web;
 

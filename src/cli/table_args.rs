@@ -1,7 +1,6 @@
 //! The flags of every command that reads tables.
 
-use std::io::{self, Write};
-
+use super::terminal;
 use crate::files::{DateOrder, Decimal, Mapping, Options, TimeUnit};
 
 const HEADING: &str = "Reading files";
@@ -51,11 +50,7 @@ impl TableArgs {
 /// Tells the user, on standard error, what was skipped or assumed.
 pub fn show_notes(notes: &[String]) {
     for note in notes {
-        let _ = writeln!(
-            io::stderr(),
-            "{}",
-            note.replace(char::is_control, "\u{fffd}")
-        );
+        terminal::note(note);
     }
 }
 

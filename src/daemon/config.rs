@@ -11,6 +11,7 @@ use crate::daemon::listen::Limits;
 use crate::daemon::security::TlsSettings;
 use crate::engine::{self, PowerSettings};
 use crate::placement;
+use crate::prometheus;
 use crate::telemetry::Logging;
 
 pub use source::{Override, Source};
@@ -29,6 +30,7 @@ pub struct Config {
     pub limits: Limits,
     pub placement: placement::Settings,
     pub power: PowerSettings,
+    pub prometheus: prometheus::Settings,
 }
 
 impl Config {
@@ -44,6 +46,7 @@ impl Config {
     fn check(&self) -> anyhow::Result<()> {
         self.tls.check()?;
         self.auth.check()?;
+        self.prometheus.check()?;
         self.engine().check()?;
         Ok(())
     }

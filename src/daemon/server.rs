@@ -41,6 +41,7 @@ pub async fn run(
         tokio::spawn(play(demo, shutdown.clone()));
     }
     learn::spawn(&engine, &shutdown)?;
+    super::prometheus::start(&config.prometheus, &engine, &shutdown)?;
 
     let service = Service {
         engine: engine.clone(),

@@ -1,15 +1,13 @@
 //! Load files: wide, long, or a bare column of numbers, brought onto a grid of five minutes.
 
-use std::collections::HashSet;
 use std::path::Path;
-use std::time::Duration;
 
 use super::power::{CPU, NODE};
 use super::table::{self, Column, Fault, Kind, Role, TIME, Table, Tally, quoted, same_name};
 use super::{Error, Options, TextColumn};
+use crate::forecast::STEP;
 use crate::units::Timestamp;
 
-pub const STEP: Duration = Duration::from_mins(5);
 const STEP_MILLIS: i64 = STEP.as_millis() as i64;
 /// Ten years. A longer span means a stray timestamp or a wrong unit.
 const MOST_STEPS: usize = 10 * 365 * 288;
@@ -162,25 +160,12 @@ fn choose_columns(
             vec![(name, parts)],
         ));
     }
-    let (mut sources, mut seen) = (Vec::new(), HashSet::new());
-    for (at, name) in names.iter().enumerate() {
-        if Some(at) == time || name.is_empty() {
-            continue;
-        }
-        if !seen.insert(name) {
-            return Err(table.in_header(format!("two columns are called {}", quoted(name))));
-        }
-        let name = if table.has_header() || names.len() > 1 {
-            name
-        } else {
-            CPU.name
-        };
-        sources.push((
-            name.to_owned(),
-            vec![(table.take(at, Kind::FractionOrText), 1.0)],
-        ));
-    }
-    Ok((None, sources))
+    let is_bare = !table.has_header() && names.len() == 1;
+    let sources = table.others(time)?.into_iter().map(|(at, name)| {
+        let name = if is_bare { CPU.name.to_owned() } else { name };
+        (name, vec![(table.take(at, Kind::FractionOrText), 1.0)])
+    });
+    Ok((None, sources.collect()))
 }
 
 fn rows_by_node(

@@ -227,6 +227,11 @@ impl Columns {
         Ok(columns)
     }
 
+    pub fn has_numbers(&self, column: Column) -> bool {
+        let values = self.numbers.get(&column.0);
+        values.is_some_and(|values| values.iter().any(|value| value.is_finite()))
+    }
+
     /// NaN where a value is missing.
     pub fn numbers(&mut self, column: Column) -> Vec<f64> {
         self.numbers.remove(&column.0).unwrap_or_default()

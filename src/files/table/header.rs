@@ -1,5 +1,7 @@
 //! Matches the names in a header to the roles that a format needs.
 
+use std::collections::HashSet;
+
 use super::{Column, Fault, Kind, Table, quoted};
 
 /// A column that a format knows: its own name, and what other programs call it.
@@ -131,6 +133,21 @@ impl Table<'_> {
         self.optional(role, kind)?.ok_or_else(|| self.lacks(role))
     }
 
+    /// The position and name of every named column but one: the series of a wide table.
+    pub fn others(&self, except: Option<usize>) -> Result<Vec<(usize, String)>, Fault> {
+        let mut seen = HashSet::new();
+        let named = self.names().iter().enumerate();
+        named
+            .filter(|&(at, name)| Some(at) != except && !name.is_empty())
+            .map(|(at, name)| {
+                let twice = || self.in_header(format!("two columns are called {}", quoted(name)));
+                seen.insert(name)
+                    .then(|| (at, name.clone()))
+                    .ok_or_else(twice)
+            })
+            .collect()
+    }
+
     /// The refusal of a file in which no column plays `role`.
     pub fn lacks(&self, role: Role) -> Fault {
         let advice = format!("; name one with --column {}=COLUMN", role.name);
@@ -190,7 +207,7 @@ impl Table<'_> {
         ))
     }
 
-    pub fn in_header(&self, cause: String) -> Fault {
+    fn in_header(&self, cause: String) -> Fault {
         Fault {
             line: self.layout.header_line,
             cause,

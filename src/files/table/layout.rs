@@ -37,6 +37,12 @@ impl Line {
         })
     }
 
+    /// In such a row a dash means "no unit".
+    fn is_units(&self) -> bool {
+        let has_dash = self.cells.len() > 1 && self.cells.iter().any(|cell| cell == "-");
+        self.is_words() || (has_dash && !self.has_value())
+    }
+
     fn is_words(&self) -> bool {
         let is_missing = |cell: &String| matches!(number::read(cell), Some(Reading::Missing));
         !self.has_value() && !self.cells.iter().all(is_missing)
@@ -68,7 +74,7 @@ impl Layout {
         }
         if header.is_some()
             && let [units, below, ..] = &lines[first_data..]
-            && units.is_words()
+            && units.is_units()
             && below.has_value()
         {
             let line = units.number;
@@ -149,6 +155,7 @@ fn separator(head: &[u8], options: &Options) -> Result<u8, Fault> {
         return Ok(if is_one_column { ONE_COLUMN } else { best.1 });
     }
     Ok(match best {
+        (0, _) if whole.iter().any(Line::has_value) => ONE_COLUMN,
         (0, _) if matches!(usual_width(&split(head, b' ')?), Some((2.., _))) => b' ',
         (_, separator) => separator,
     })

@@ -1,0 +1,43 @@
+//! The flags of the commands that query Prometheus themselves.
+
+use std::path::PathBuf;
+
+use crate::daemon::config::{self, Config, Override};
+use crate::prometheus::Source;
+
+const HEADING: &str = "Prometheus";
+
+#[derive(clap::Args)]
+pub struct PrometheusArgs {
+    /// Prometheus, or any server with its query API, such as `http://localhost:9090`
+    #[arg(long, value_name = "URL", help_heading = HEADING)]
+    prometheus: Option<String>,
+    /// The server's configuration file, for its `prometheus` section
+    #[arg(long, env = "WATTSCHED_CONFIG", value_name = "FILE", help_heading = HEADING)]
+    config: Option<PathBuf>,
+    /// Override one key of it, such as prometheus.bearerTokenFile=token. May be repeated
+    #[arg(long, value_name = "KEY=VALUE", help_heading = HEADING)]
+    set: Vec<Override>,
+}
+
+impl PrometheusArgs {
+    pub fn config(&self) -> anyhow::Result<Config> {
+        let url = self
+            .prometheus
+            .iter()
+            .map(|url| Override::new("prometheus.url", url.as_str()));
+        let source = config::Source {
+            file: self.config.clone(),
+            overrides: self.set.iter().cloned().chain(url).collect(),
+        };
+        source.load()
+    }
+
+    /// `None` if neither the flags nor the file give a URL.
+    pub fn source(&self) -> anyhow::Result<Option<Source>> {
+        let settings = self.config()?.prometheus;
+        Ok((!settings.url.is_empty())
+            .then(|| Source::new(&settings))
+            .transpose()?)
+    }
+}

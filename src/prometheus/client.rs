@@ -1,0 +1,253 @@
+//! Range queries over Prometheus' HTTP API, split to fit its limits and bounded in time and size.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Certificate, Identity, RequestBuilder, Response, StatusCode, Url, redirect};
+use serde::Deserialize;
+
+use super::{Error, Range, Settings};
+use crate::cluster::Labels;
+
+const LARGEST_REPLY: usize = 256 << 20;
+/// Prometheus refuses more points than this in a series.
+const MOST_STEPS: usize = 11_000;
+/// A query that is too heavy is halved until it is this many times shorter, and then given up.
+const MOST_PIECES: usize = 16;
+
+/// One value per step of the range asked for. NaN where there is none, or it is infinite or negative.
+#[derive(Debug)]
+pub struct Series {
+    pub labels: Labels,
+    pub values: Vec<f64>,
+}
+
+#[derive(Debug, Default)]
+pub struct Answer {
+    pub series: Vec<Series>,
+    /// The server's own, such as that a store was down and the data is partial.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Reply<'a> {
+    #[serde(borrow)]
+    data: Option<Data<'a>>,
+    error: Option<String>,
+    #[serde(default)]
+    warnings: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Data<'a> {
+    #[serde(borrow)]
+    result: Option<Vec<Points<'a>>>,
+}
+
+#[derive(Deserialize)]
+struct Points<'a> {
+    metric: Labels,
+    #[serde(borrow, default)]
+    values: Vec<(f64, &'a str)>,
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    endpoint: Url,
+    settings: Settings,
+}
+
+impl Client {
+    pub fn new(settings: &Settings) -> Result<Self, Error> {
+        let invalid = |key, cause: &dyn std::error::Error| {
+            Error::Setting(key, format!("is unusable: {}", causes(cause)))
+        };
+        let base = format!("{}/api/v1/query_range", settings.url.trim_end_matches('/'));
+        let endpoint = Url::parse(&base)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
+        let endpoint = endpoint.ok_or_else(|| {
+            Error::Setting(
+                "url",
+                "must look like http://prometheus.example:9090".into(),
+            )
+        })?;
+        let mut headers = HeaderMap::new();
+        for (name, value) in &settings.headers {
+            let name = HeaderName::try_from(name).map_err(|e| invalid("headers", &e))?;
+            let value = HeaderValue::try_from(value).map_err(|e| invalid("headers", &e))?;
+            headers.insert(name, value);
+        }
+        // A redirect would lead credentials, and trust, somewhere that nobody configured.
+        let mut http = reqwest::Client::builder()
+            .user_agent(concat!("wattsched/", env!("CARGO_PKG_VERSION")))
+            .default_headers(headers)
+            .redirect(redirect::Policy::none())
+            .timeout(settings.timeout.unsigned_abs())
+            .tls_danger_accept_invalid_certs(settings.insecure_skip_verify);
+        if let Some(path) = &settings.ca_file {
+            let roots = Certificate::from_pem_bundle(read("caFile", path)?.as_bytes());
+            let roots = roots.map_err(|e| invalid("caFile", &e))?;
+            if roots.is_empty() {
+                return Err(Error::Setting("caFile", "holds no PEM certificate".into()));
+            }
+            http = http.tls_certs_only(roots);
+        } else if endpoint.scheme() == "http" {
+            // Otherwise the system's roots are required, and a bare container has none.
+            http = http.tls_certs_only([]);
+        }
+        if let (Some(cert), Some(key)) = (&settings.cert_file, &settings.key_file) {
+            let pem = format!("{}\n{}", read("certFile", cert)?, read("keyFile", key)?);
+            let identity = Identity::from_pem(pem.as_bytes());
+            http = http.identity(identity.map_err(|e| invalid("certFile", &e))?);
+        }
+        let client = Self {
+            http: http.build().map_err(|e| invalid("url", &e))?,
+            endpoint,
+            settings: settings.clone(),
+        };
+        client.request().map(drop)?;
+        Ok(client)
+    }
+
+    pub async fn query(&self, expression: &str, range: Range) -> Result<Answer, Error> {
+        let mut series = BTreeMap::<Labels, Vec<f64>>::new();
+        let mut warnings = Vec::new();
+        let (mut done, mut length) = (0, range.steps.min(MOST_STEPS));
+        let shortest = length.div_ceil(MOST_PIECES);
+        while done < range.steps {
+            let piece = range.skip(done).take(length);
+            let body = match self.post(expression, piece).await {
+                Err(Error::TooHeavy(_) | Error::Timeout(_)) if length > shortest => {
+                    length = length.div_ceil(2);
+                    continue;
+                }
+                other => other?,
+            };
+            let reply: Reply = serde_json::from_slice(&body).map_err(|_| Error::NotPrometheus)?;
+            let data = reply.data.ok_or(Error::NotPrometheus)?;
+            for points in data.result.unwrap_or_default() {
+                let empty = || vec![f64::NAN; range.steps];
+                let values = series.entry(points.metric).or_insert_with(empty);
+                for (seconds, text) in points.values {
+                    let value = text
+                        .parse()
+                        .ok()
+                        .filter(|v| (0.0..f64::INFINITY).contains(v));
+                    if let (Some(step), Some(value)) = (range.step_at(seconds), value) {
+                        values[step] = value;
+                    }
+                }
+            }
+            warnings.extend(reply.warnings.iter().map(|warning| excerpt(warning)));
+            done += piece.steps;
+        }
+        warnings.dedup();
+        let series = series
+            .into_iter()
+            .map(|(labels, values)| Series { labels, values });
+        let has_value = |series: &Series| series.values.iter().any(|value| !value.is_nan());
+        Ok(Answer {
+            series: series.filter(has_value).collect(),
+            warnings,
+        })
+    }
+
+    /// Credentials are read each time, because projected tokens are replaced as they expire.
+    fn request(&self) -> Result<RequestBuilder, Error> {
+        let (settings, request) = (&self.settings, self.http.post(self.endpoint.clone()));
+        if let Some(path) = &settings.bearer_token_file {
+            return Ok(request.bearer_auth(read("bearerTokenFile", path)?.trim()));
+        }
+        let Some(user) = &settings.username else {
+            return Ok(request);
+        };
+        let password = settings
+            .password_file
+            .as_deref()
+            .map(|path| read("passwordFile", path));
+        let password = password.transpose()?;
+        Ok(request.basic_auth(
+            user,
+            password
+                .as_deref()
+                .map(|p| p.trim_end_matches(['\r', '\n'])),
+        ))
+    }
+
+    async fn post(&self, expression: &str, range: Range) -> Result<Vec<u8>, Error> {
+        let form = [
+            ("query", expression.to_owned()),
+            ("start", range.first.secs().to_string()),
+            ("end", range.last().secs().to_string()),
+            ("step", range.step.as_secs().to_string()),
+            ("timeout", self.settings.timeout.as_secs_f64().to_string()),
+        ];
+        let sent = self.request()?.form(&form).send().await;
+        let response = sent.map_err(|error| self.transport(error))?;
+        let status = response.status();
+        let body = self.body(response).await?;
+        if status.is_success() {
+            return Ok(body);
+        }
+        let reply = serde_json::from_slice::<Reply>(&body).ok();
+        let message = reply.and_then(|reply| reply.error);
+        let message = excerpt(&message.unwrap_or_else(|| String::from_utf8_lossy(&body).into()));
+        // Prometheus, Thanos, Mimir and VictoriaMetrics each have their own words for a limit.
+        let limits = ["too many", "exceed", "limit", "timed out", "timeout"];
+        let names_limit = limits
+            .iter()
+            .any(|words| message.to_lowercase().contains(words));
+        Err(match status {
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Error::Denied(status),
+            StatusCode::TOO_MANY_REQUESTS => Error::Refused(status, message),
+            _ if names_limit && !message.contains("parse error") => Error::TooHeavy(message),
+            StatusCode::GATEWAY_TIMEOUT => Error::TooHeavy(message),
+            _ => Error::Refused(status, message),
+        })
+    }
+
+    async fn body(&self, mut response: Response) -> Result<Vec<u8>, Error> {
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|e| self.transport(e))? {
+            if body.len() + chunk.len() > LARGEST_REPLY {
+                return Err(Error::TooHeavy("the reply is larger than 256 MiB".into()));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(body)
+    }
+
+    fn transport(&self, error: reqwest::Error) -> Error {
+        if error.is_timeout() {
+            return Error::Timeout(self.settings.timeout.unsigned_abs());
+        }
+        // The origin leaves out any password in the URL.
+        let origin = self.endpoint.origin().ascii_serialization();
+        Error::Unreachable(origin, causes(&error.without_url()))
+    }
+}
+
+fn read(key: &'static str, path: &Path) -> Result<String, Error> {
+    std::fs::read_to_string(path).map_err(|error| {
+        Error::Setting(key, format!("cannot be read: {}: {error}", path.display()))
+    })
+}
+
+fn causes(error: &dyn std::error::Error) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
+}
+
+/// A server's words, cut to a length and a form that suit a log line.
+fn excerpt(text: &str) -> String {
+    let printable = text
+        .trim()
+        .chars()
+        .map(|c| if c.is_control() { ' ' } else { c });
+    printable.take(300).collect()
+}

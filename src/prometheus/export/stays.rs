@@ -1,0 +1,155 @@
+//! The workloads of an export: when each ran, what it asked for, and what its owner's replicas used.
+
+use std::collections::HashMap;
+
+use crate::cluster::{Kind, Name, Resources, Sample, Workload};
+use crate::forecast::STEP;
+use crate::simulate::{Scenario, ScenarioNode, ScenarioWorkload};
+use crate::units::Bytes;
+
+/// Each owner is a column of the scenario. Beyond this many, new ones pool by namespace.
+const MOST_OWNERS: usize = 20_000;
+
+struct Stay {
+    name: String,
+    owner: usize,
+    node: Name,
+    first: usize,
+    last: usize,
+    requests: Resources,
+    peak_memory: Bytes,
+}
+
+#[derive(Default)]
+pub(super) struct Stays {
+    /// In order of their first step.
+    all: Vec<Stay>,
+    by_id: HashMap<Name, usize>,
+    /// Each owner's name and, by step, its replicas' cores and how many they were.
+    owners: Vec<(Name, Vec<(f32, u32)>)>,
+    by_owner: HashMap<Name, usize>,
+}
+
+impl Stays {
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    pub fn record(&mut self, sample: &Sample, step: usize) {
+        for measured in &sample.workloads {
+            let Some(workload) = measured.description.as_deref().filter(|w| !w.daemon) else {
+                continue;
+            };
+            let known = self.by_id.get(&measured.id).copied();
+            let index = known.unwrap_or_else(|| self.begin(workload, &sample.node, step));
+            let stay = &mut self.all[index];
+            // A VM that migrates shows on two hosts in one step, and is still one replica.
+            let is_again = known.is_some() && stay.last == step;
+            stay.last = step;
+            if workload.requests != Resources::default() {
+                stay.requests = workload.requests;
+            }
+            stay.peak_memory = stay.peak_memory.max(measured.usage.memory);
+            let usage = &mut self.owners[stay.owner].1;
+            usage.resize(step + 1, (0.0, 0));
+            usage[step].0 += measured.usage.cpu.0 as f32;
+            usage[step].1 += u32::from(!is_again);
+        }
+    }
+
+    fn begin(&mut self, workload: &Workload, node: &Name, step: usize) -> usize {
+        // Names come back, and VMs share them. The number keeps them apart.
+        let name = format!(
+            "{}/{}#{}",
+            workload.namespace,
+            workload.name,
+            self.all.len()
+        );
+        // VMs of one flavor are no replicas of each other, so each keeps its own load.
+        let mut owner = match workload.kind {
+            Kind::Pod => workload.owner.clone(),
+            Kind::Vm => name.as_str().into(),
+        };
+        if self.owners.len() >= MOST_OWNERS && !self.by_owner.contains_key(&owner) {
+            owner = format!("{}/others", workload.namespace).into();
+        }
+        let owner = *self.by_owner.entry(owner).or_insert_with_key(|owner| {
+            self.owners.push((owner.clone(), Vec::new()));
+            self.owners.len() - 1
+        });
+        self.by_id.insert(workload.id.clone(), self.all.len());
+        self.all.push(Stay {
+            name,
+            owner,
+            node: node.clone(),
+            first: step,
+            last: step,
+            requests: Resources::default(),
+            peak_memory: Bytes::ZERO,
+        });
+        self.all.len() - 1
+    }
+
+    /// Unless an orchestrator reported requests, peak use stands for a missing memory request.
+    pub fn scenario(
+        self,
+        fleet: Vec<ScenarioNode>,
+        steps: usize,
+        are_requests_known: bool,
+        notes: &mut Vec<String>,
+    ) -> Scenario {
+        let places: HashMap<_, _> = fleet
+            .iter()
+            .enumerate()
+            .map(|(at, node)| (&node.name, at))
+            .collect();
+        let mut taken = vec![Resources::default(); fleet.len()];
+        let mut estimated = 0;
+        let workload = |stay: Stay| {
+            let mut requests = stay.requests;
+            if !are_requests_known && requests.memory == Bytes::ZERO {
+                requests.memory = stay.peak_memory;
+                estimated += 1;
+            }
+            // Within one step a pod and its successor both show, and may not both fit.
+            let node = places.get(&stay.node).copied().filter(|&at| {
+                stay.first == 0 && (taken[at] + requests).fits(fleet[at].allocatable)
+            });
+            if let Some(at) = node {
+                taken[at] += requests;
+            }
+            ScenarioWorkload {
+                name: stay.name.into(),
+                owner: stay.owner,
+                start: stay.first as u64 * STEP.as_secs(),
+                end: (stay.last as u64 + 1) * STEP.as_secs(),
+                requests,
+                node,
+            }
+        };
+        let workloads = self.all.into_iter().map(workload).collect();
+        if estimated > 0 {
+            notes.push(format!(
+                "without kube-state-metrics, peak use stands for the memory requests of {estimated} workloads"
+            ));
+        }
+        let means = |(name, sums): (Name, Vec<(f32, u32)>)| {
+            // Across a gap in the scrapes, the last value holds.
+            let mut mean = 0.0;
+            let series = (0..steps).map(|step| {
+                if let Some(&(cores, replicas @ 1..)) = sums.get(step) {
+                    mean = f64::from(cores) / f64::from(replicas);
+                }
+                mean
+            });
+            (name, series.collect())
+        };
+        let (owners, usage) = self.owners.into_iter().map(means).unzip();
+        Scenario {
+            nodes: fleet,
+            workloads,
+            owners,
+            usage,
+        }
+    }
+}

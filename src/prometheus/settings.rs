@@ -1,0 +1,152 @@
+//! The `prometheus` section of the configuration.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use jiff::SignedDuration;
+use serde::Deserialize;
+
+use super::names::NODE_LABELS;
+use super::{Error, Query, Range};
+
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Settings {
+    /// Empty if there is no Prometheus to read.
+    pub url: String,
+    pub bearer_token_file: Option<PathBuf>,
+    pub username: Option<String>,
+    pub password_file: Option<PathBuf>,
+    pub ca_file: Option<PathBuf>,
+    pub cert_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
+    pub insecure_skip_verify: bool,
+    pub headers: BTreeMap<String, String>,
+    /// Between polls.
+    pub interval: SignedDuration,
+    /// What rates and means are taken over; at least two scrapes.
+    pub window: SignedDuration,
+    /// For one request.
+    pub timeout: SignedDuration,
+    /// How much history to read at first start.
+    pub backfill: SignedDuration,
+    /// Label matchers for every built-in query, such as `cluster="west"`.
+    pub selector: String,
+    /// A label that names the node, if it is none of the usual ones.
+    pub node_label: Option<String>,
+    /// The node for a label's value that gives no clue, such as a BMC's address.
+    pub node_names: BTreeMap<String, String>,
+    /// Replacements for built-in queries. An empty one is not asked.
+    pub queries: BTreeMap<Query, String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            url: String::new(),
+            bearer_token_file: None,
+            username: None,
+            password_file: None,
+            ca_file: None,
+            cert_file: None,
+            key_file: None,
+            insecure_skip_verify: false,
+            headers: BTreeMap::new(),
+            interval: SignedDuration::from_secs(30),
+            window: SignedDuration::from_mins(3),
+            timeout: SignedDuration::from_secs(30),
+            backfill: SignedDuration::from_hours(14 * 24),
+            selector: String::new(),
+            node_label: None,
+            node_names: BTreeMap::new(),
+            queries: BTreeMap::new(),
+        }
+    }
+}
+
+impl Settings {
+    pub fn check(&self) -> Result<(), Error> {
+        let within = |key, time: SignedDuration, seconds: RangeInclusive<i64>| {
+            let [least, most] = [*seconds.start(), *seconds.end()].map(SignedDuration::from_secs);
+            let problem = format!("is {time:#}; it must be from {least:#} to {most:#}");
+            (least..=most)
+                .contains(&time)
+                .then_some(())
+                .ok_or(Error::Setting(key, problem))
+        };
+        within("interval", self.interval, 1..=300)?;
+        within("window", self.window, 10..=3600)?;
+        within("timeout", self.timeout, 1..=3600)?;
+        within("backfill", self.backfill, 0..=15 * 86_400)?;
+        let is_label = |label: &String| {
+            !label.starts_with(|c: char| c.is_ascii_digit())
+                && !label.is_empty()
+                && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        let faults = [
+            (
+                "certFile",
+                self.cert_file.is_some() != self.key_file.is_some(),
+                "and keyFile go together",
+            ),
+            (
+                "passwordFile",
+                self.password_file.is_some() && self.username.is_none(),
+                "needs a username",
+            ),
+            (
+                "username",
+                self.username.is_some() && self.bearer_token_file.is_some(),
+                "excludes bearerTokenFile",
+            ),
+            (
+                "nodeLabel",
+                !self.node_label.iter().all(is_label),
+                "is no label name",
+            ),
+            (
+                "selector",
+                self.selector.trim().starts_with('{'),
+                "takes no braces",
+            ),
+        ];
+        let fault = faults.into_iter().find(|&(_, is_wrong, _)| is_wrong);
+        fault.map_or(Ok(()), |(key, _, problem)| {
+            Err(Error::Setting(key, problem.into()))
+        })
+    }
+
+    /// The exporter and the PromQL of each way to answer `query`, the most trusted first.
+    pub(super) fn expressions(&self, query: Query, range: Range) -> Vec<(&'static str, String)> {
+        let selector = self.selector.trim().trim_end_matches(',');
+        let templates = match self.queries.get(&query) {
+            Some(own) if own.trim().is_empty() => Vec::new(),
+            Some(own) => vec![("custom query", own.clone())],
+            None if selector.is_empty() => query.built_in(),
+            None => {
+                let select = |text: String| text.replace('{', &format!("{{{selector},"));
+                let built_in = query.built_in().into_iter();
+                built_in
+                    .map(|(exporter, text)| (exporter, select(text)))
+                    .collect()
+            }
+        };
+        // A window shorter than the step would leave time between the samples unseen.
+        let window = format!("{}s", self.window.unsigned_abs().max(range.step).as_secs());
+        let labels: Vec<_> = self
+            .node_label
+            .as_deref()
+            .into_iter()
+            .chain(NODE_LABELS)
+            .collect();
+        let fill = |text: String| {
+            text.replace("$window", &window)
+                .replace("$node", &labels.join(", "))
+        };
+        templates
+            .into_iter()
+            .map(|(exporter, text)| (exporter, fill(text)))
+            .collect()
+    }
+}
