@@ -5,12 +5,14 @@ mod tls;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use arc_swap::ArcSwap;
 use rustls::ServerConfig;
 use tokio_util::sync::CancellationToken;
 
-use crate::auth::{Authenticator, Caller, Policy, StaticTokens};
+use crate::auth::{Authenticator, Caller, Policy, ServiceAccounts, StaticTokens};
 use crate::daemon::config::Config;
+use crate::kubernetes::TokenReviews;
 
 pub use tls::TlsSettings;
 
@@ -40,17 +42,28 @@ impl Security {
             let tokens = Arc::new(StaticTokens::load(&config.auth)?);
             let reloaded = tokens.clone();
             keep_fresh(shutdown, move || Ok(reloaded.reload()?));
+            let accounts = if config.auth.service_accounts.is_empty() {
+                None
+            } else {
+                let reviews = TokenReviews::new(kubernetes_client("auth.serviceAccounts").await?);
+                Some(ServiceAccounts::new(&config.auth, Box::new(reviews)))
+            };
             let rate = config.limits.requests_per_second.get();
-            let authenticator = Authenticator::new(tokens, None, rate);
+            let authenticator = Authenticator::new(tokens, accounts, rate);
             security.policy = Policy::Authenticate(Box::new(authenticator));
         }
-        if let Some(identity) = config.tls.files() {
+        if let Some(identity) = config.tls.identity().await? {
             let mut tls = tls::Renewing::new(identity, config.tls.client_ca_file.clone())?;
             security.tls = Some(tls.current());
             keep_fresh(shutdown, move || tls.reload());
         }
         Ok(security)
     }
+}
+
+async fn kubernetes_client(key: &str) -> anyhow::Result<kube::Client> {
+    let client = kube::Client::try_default().await;
+    client.with_context(|| format!("{key}: needs access to a Kubernetes cluster"))
 }
 
 /// Calls `reload` every few seconds, and logs each failure once.

@@ -13,23 +13,29 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
 use serde::Deserialize;
 
+use super::kubernetes_client;
+use crate::kubernetes::{SecretSettings, ServingPair, follow_certificate};
+
 /// The `tls` section of the configuration.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct TlsSettings {
     cert_file: Option<PathBuf>,
     key_file: Option<PathBuf>,
+    /// Instead of the two files.
+    secret: Option<SecretSettings>,
     /// Clients may then prove who they are with a certificate from this CA.
     pub client_ca_file: Option<PathBuf>,
 }
 
 impl TlsSettings {
     pub fn is_on(&self) -> bool {
-        self.cert_file.is_some()
+        self.cert_file.is_some() || self.secret.is_some()
     }
 
     pub fn check(&self) -> anyhow::Result<()> {
         match (&self.cert_file, &self.key_file) {
+            (Some(_), _) if self.secret.is_some() => bail!("tls.secret: excludes tls.certFile"),
             (Some(_), None) => bail!("tls.keyFile: needed with tls.certFile"),
             (None, Some(_)) => bail!("tls.certFile: needed with tls.keyFile"),
             _ if self.client_ca_file.is_some() && !self.is_on() => {
@@ -39,16 +45,28 @@ impl TlsSettings {
         }
     }
 
-    pub(super) fn files(&self) -> Option<Identity> {
-        let (chain, key) = self.cert_file.clone().zip(self.key_file.clone())?;
-        Some(Box::new(move || {
-            Ok((read(&chain, "tls.certFile")?, read(&key, "tls.keyFile")?))
-        }))
+    pub(super) async fn identity(&self) -> anyhow::Result<Option<Identity>> {
+        if let Some(secret) = &self.secret {
+            let client = kubernetes_client("tls.secret").await?;
+            let pair = follow_certificate(client, secret.clone())
+                .await
+                .context("tls.secret")?;
+            return Ok(Some(Box::new(move || Ok(pair.borrow().clone()))));
+        }
+        let Some((chain, key)) = self.cert_file.clone().zip(self.key_file.clone()) else {
+            return Ok(None);
+        };
+        Ok(Some(Box::new(move || {
+            Ok(ServingPair {
+                chain: read(&chain, "tls.certFile")?,
+                key: read(&key, "tls.keyFile")?,
+            })
+        })))
     }
 }
 
-/// Gives the server's present certificate chain and key, as PEM.
-pub type Identity = Box<dyn Fn() -> anyhow::Result<(Vec<u8>, Vec<u8>)> + Send>;
+/// Gives the server's present certificate chain and key.
+pub type Identity = Box<dyn Fn() -> anyhow::Result<ServingPair> + Send>;
 
 #[derive(PartialEq)]
 struct Pem {
@@ -93,7 +111,7 @@ impl Renewing {
 
 impl Pem {
     fn read(identity: &Identity, client_ca_file: Option<&Path>) -> anyhow::Result<Self> {
-        let (chain, key) = identity()?;
+        let ServingPair { chain, key } = identity()?;
         let client_ca = client_ca_file.map(|file| read(file, "tls.clientCaFile"));
         Ok(Self {
             chain,
