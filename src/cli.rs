@@ -2,6 +2,7 @@
 //!
 //! Results go to standard output and progress to standard error.
 
+mod agent;
 mod completions;
 mod config_args;
 mod connect_args;
@@ -38,6 +39,8 @@ struct Cli {
 enum Command {
     /// Run the server, which learns power and load and scores nodes
     Serve(serve::Args),
+    /// Measure this node, its pods and its VMs, and send that to the server
+    Agent(agent::Args),
     /// Rank nodes for a pod, with reasons
     Score(score::Args),
     /// Show what nodes, pods, namespaces and VMs draw
@@ -54,6 +57,7 @@ impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Serve(args) => serve::run(args),
+            Self::Agent(args) => agent::run(args),
             Self::Score(args) => score::run(args),
             Self::Top(args) => top::run(args),
             Self::Explain(args) => explain::run(args),

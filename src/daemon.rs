@@ -1,5 +1,6 @@
 //! Wires the adapters into the programs that keep running: the server, the extender and the agent.
 
+pub mod agent;
 pub mod config;
 mod learn;
 pub mod listen;

@@ -33,6 +33,7 @@ mod grpc;
 mod kubernetes;
 mod prometheus;
 mod render;
+mod sensors;
 mod web;
 
 // Layer 7

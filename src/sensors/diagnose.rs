@@ -1,0 +1,195 @@
+//! Says which sources can be read on this machine, and how to mend those that cannot.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use super::Sensors;
+use super::kernel::Fault;
+use super::pods::Census;
+use crate::cluster::Sample;
+use crate::units::Timestamp;
+
+/// Long enough for an energy counter to move.
+const TRIAL: Duration = Duration::from_millis(250);
+
+const MOUNT_HOST: &str =
+    "Mount the host's /proc and /sys, with what is mounted below them, under --host-root.";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Good,
+    /// The machine does not have it, which may well be in order.
+    Absent,
+    Denied,
+    Broken,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Finding {
+    /// `host`, `meter`, `cgroups`, `pod network` or `libvirt`.
+    pub subject: &'static str,
+    pub verdict: Verdict,
+    pub detail: String,
+    pub remedy: Option<String>,
+}
+
+impl Finding {
+    fn good(subject: &'static str, detail: String) -> Self {
+        Self {
+            subject,
+            verdict: Verdict::Good,
+            detail,
+            remedy: None,
+        }
+    }
+
+    fn bad(subject: &'static str, fault: Fault, remedy: &str) -> Self {
+        let (verdict, detail) = match fault {
+            Fault::Absent(detail) => (Verdict::Absent, detail),
+            Fault::Denied(detail) => (Verdict::Denied, detail),
+            Fault::Broken(detail) => (Verdict::Broken, detail),
+        };
+        Self {
+            subject,
+            verdict,
+            detail,
+            remedy: Some(remedy.to_owned()),
+        }
+    }
+}
+
+/// Takes a short sample of the machine under `root`, with this process's permissions.
+pub fn diagnose(root: &Path, libvirt_socket: Option<&Path>) -> Vec<Finding> {
+    let trial = Sensors::open("".into(), root, libvirt_socket, Instant::now()).and_then(|mut s| {
+        std::thread::sleep(TRIAL);
+        let sample = s.sample(Instant::now(), Timestamp::default())?;
+        Ok(s.findings(&sample))
+    });
+    trial.unwrap_or_else(|fault| vec![Finding::bad("host", fault, MOUNT_HOST)])
+}
+
+/// How to mend the fault that a sample's `meter` reports; nothing if it names a meter.
+pub fn meter_remedy(meter: &str) -> Option<&'static str> {
+    meter_fault(meter).map(|(_, remedy)| remedy)
+}
+
+fn meter_fault(meter: &str) -> Option<(Fault, &'static str)> {
+    let (kind, detail) = meter.split_once(": ")?;
+    Some(match kind {
+        "absent" => (
+            Fault::Absent(detail.to_owned()),
+            "A VM has no meter, and its watts are estimates. On a physical machine run `modprobe \
+             intel_rapl_msr` (for AMD too) or `modprobe acpi_power_meter`, or read its BMC \
+             through Prometheus.",
+        ),
+        "denied" => (
+            Fault::Denied(detail.to_owned()),
+            "Only root may read RAPL: run the agent as uid 0, for which it needs no capability. \
+             In a container, mount the host's /sys under --host-root, since runtimes mask \
+             powercap in their own.",
+        ),
+        "broken" => (
+            Fault::Broken(detail.to_owned()),
+            "If this lasts, update the firmware, turn on power monitoring in its settings, or \
+             read the machine's BMC through Prometheus.",
+        ),
+        _ => return None,
+    })
+}
+
+impl Sensors {
+    /// What `sample`, the latest, shows of each source.
+    pub fn findings(&self, sample: &Sample) -> Vec<Finding> {
+        let mut findings = vec![host(sample), meter(sample)];
+        match self.pods.census() {
+            Ok(census) => findings.extend([cgroups(&census)].into_iter().chain(network(&census))),
+            Err(fault) => findings.push(Finding::bad("cgroups", fault, MOUNT_HOST)),
+        }
+        findings.push(libvirt(self.vms.census()));
+        findings
+    }
+}
+
+fn host(sample: &Sample) -> Finding {
+    let hardware = &sample.hardware;
+    if hardware.memory.0 == 0.0 {
+        let fault = Fault::Broken("proc/meminfo cannot be read".to_owned());
+        return Finding::bad("host", fault, MOUNT_HOST);
+    }
+    let (threads, model) = (hardware.threads.0, &hardware.cpu_model);
+    let kind = if hardware.virtualized {
+        "virtual"
+    } else {
+        "physical"
+    };
+    Finding::good("host", format!("{kind}, {threads} threads, {model}"))
+}
+
+fn meter(sample: &Sample) -> Finding {
+    match meter_fault(&sample.meter) {
+        Some((fault, remedy)) => Finding::bad("meter", fault, remedy),
+        None => Finding::good("meter", sample.meter.clone()),
+    }
+}
+
+fn cgroups(census: &Census) -> Finding {
+    let Census { version, pods, .. } = *census;
+    if pods == 0 {
+        let remedy = format!("If pods run here, the agent sees only its own cgroup. {MOUNT_HOST}");
+        let fault = Fault::Absent(format!("{version}, no pods"));
+        return Finding::bad("cgroups", fault, &remedy);
+    }
+    let features = [
+        ("CPU", census.with_cpu),
+        ("memory", census.with_memory),
+        ("disk", census.with_disk),
+    ];
+    let Some((feature, _)) = features.iter().find(|(_, pods)| *pods == 0) else {
+        return Finding::good("cgroups", format!("{version}, {pods} pods"));
+    };
+    Finding::bad(
+        "cgroups",
+        Fault::Broken(format!(
+            "{version}, {pods} pods, none with {feature} counters"
+        )),
+        "Enable the cpu, memory and io controllers (in cgroup v1: cpuacct, memory and blkio) for \
+         the kubelet's cgroups, and let the agent read them.",
+    )
+}
+
+fn network(census: &Census) -> Option<Finding> {
+    let (seen, pods) = (census.with_network, census.pods);
+    let detail = format!("the processes of {seen} of {pods} pods are visible");
+    // Without the host's PID namespace, the agent still sees its own pod.
+    if seen > 1 || seen == pods {
+        return (pods > 0).then(|| Finding::good("pod network", detail));
+    }
+    Some(Finding::bad(
+        "pod network",
+        Fault::Denied(detail),
+        "Run the agent in the host's PID namespace (hostPID: true), on a /proc without hidepid. \
+         Until then pods' traffic counts as the host's own.",
+    ))
+}
+
+fn libvirt(census: Result<usize, Fault>) -> Finding {
+    let fault = match census {
+        Ok(vms) => return Finding::good("libvirt", format!("{vms} running VMs")),
+        Err(fault) => fault,
+    };
+    let remedy = match fault {
+        Fault::Absent(_) => {
+            "If VMs run here, start libvirtd-ro.socket or virtqemud-ro.socket, or name the socket \
+             with --libvirt-socket."
+        }
+        Fault::Denied(_) => {
+            "Let the agent use the read-only socket: see unix_sock_ro_perms and auth_unix_ro in \
+             libvirtd.conf. SASL is not supported."
+        }
+        Fault::Broken(_) => "See whether `virsh --readonly domstats` answers, and restart libvirt.",
+    };
+    Finding::bad("libvirt", fault, remedy)
+}

@@ -1,0 +1,63 @@
+//! What a domain's XML says of a VM: its size and, under Nova, its name, project and flavor.
+
+use roxmltree::{Document, Node};
+
+use super::rpc::Domain;
+use crate::cluster::{Kind, Name, Resources, Workload};
+use crate::sensors::kernel::{number, shorten};
+use crate::units::{Bytes, Cores};
+
+/// Followed by a version, which changes with Nova's releases.
+const NOVA_NAMESPACE: &str = "http://openstack.org/xmlns/libvirt/nova/";
+
+/// The domain's UUID, which is Nova's for the instance.
+pub fn id(domain: &Domain) -> Name {
+    let hex = format!("{:032x}", u128::from_be_bytes(domain.uuid));
+    let parts = [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &hex[part]);
+    parts.join("-").into()
+}
+
+/// What is known without the XML.
+pub fn bare(domain: &Domain) -> Workload {
+    Workload {
+        id: id(domain),
+        name: shorten(&domain.name).into(),
+        kind: Kind::Vm,
+        ..Workload::default()
+    }
+}
+
+pub fn describe(domain: &Domain, xml: &str) -> Workload {
+    let mut vm = bare(domain);
+    let Ok(document) = Document::parse(xml) else {
+        return vm;
+    };
+    let top = document.root_element();
+    let amount = |name| number(child(top, name)?.text()?).map(|n| n.min(1 << 40) as f64);
+    vm.requests = Resources {
+        cpu: Cores(amount("vcpu").unwrap_or(0.0)),
+        // libvirt always writes KiB, whatever unit it was given.
+        memory: Bytes(amount("memory").unwrap_or(0.0) * 1024.0),
+    };
+    let is_novas = |node: &Node| {
+        (node.tag_name().namespace()).is_some_and(|uri| uri.starts_with(NOVA_NAMESPACE))
+    };
+    let Some(instance) = child(top, "metadata").and_then(|m| m.children().find(is_novas)) else {
+        return vm;
+    };
+    if let Some(name) = child(instance, "name").and_then(|name| name.text()) {
+        vm.name = shorten(name).into();
+    }
+    let project = child(instance, "owner").and_then(|owner| child(owner, "project"));
+    let project = project.and_then(|project| project.attribute("uuid"));
+    vm.namespace = shorten(project.unwrap_or_default()).into();
+    if let Some(flavor) = child(instance, "flavor").and_then(|flavor| flavor.attribute("name")) {
+        vm.vm_type = shorten(flavor).into();
+        vm.owner = format!("{}/{}", vm.namespace, vm.vm_type).into();
+    }
+    vm
+}
+
+fn child<'a, 'x>(parent: Node<'a, 'x>, name: &str) -> Option<Node<'a, 'x>> {
+    (parent.children()).find(|node| node.tag_name().name() == name)
+}

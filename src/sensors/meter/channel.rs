@@ -1,0 +1,120 @@
+//! One file of a meter, integrated over time.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use crate::sensors::kernel::{self, Fault};
+use crate::units::{Joules, Watts};
+
+/// Twice the rating of the largest processor packages.
+pub const MAX_PACKAGE: Watts = Watts(1_000.0);
+/// Above a server with eight of the largest GPUs.
+pub const MAX_MACHINE: Watts = Watts(20_000.0);
+/// A busy package's counter wraps in about ten minutes, and a second wrap would not show.
+const MAX_GAP: Duration = Duration::from_mins(5);
+/// How stale a counter may grow between samples, which keeps long intervals within `MAX_GAP`.
+const COUNTER_REFRESH: Duration = Duration::from_secs(30);
+/// Firmware that takes longer than this to answer, by asking the BMC, is asked once a sample.
+const SLOW_READ: Duration = Duration::from_millis(20);
+
+#[derive(Clone, Copy)]
+pub enum Quantity {
+    /// Microjoules so far. After `range`, if that is known, it starts again from zero.
+    Energy { range: Option<u64> },
+    /// Microwatts.
+    Power,
+}
+
+pub struct Channel {
+    path: PathBuf,
+    quantity: Quantity,
+    limit: Watts,
+    last: Option<(u64, Instant)>,
+    is_slow: bool,
+    /// Over the `covered` part of the current interval.
+    energy: Joules,
+    covered: Duration,
+}
+
+impl Channel {
+    pub fn new(path: PathBuf, quantity: Quantity, limit: Watts) -> Self {
+        Self {
+            path,
+            quantity,
+            limit,
+            last: None,
+            is_slow: false,
+            energy: Joules::ZERO,
+            covered: Duration::ZERO,
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn glance(&mut self, now: Instant) {
+        let is_due = match self.quantity {
+            Quantity::Energy { .. } => self.last.is_some_and(|(_, at)| now - at >= COUNTER_REFRESH),
+            Quantity::Power => !self.is_slow,
+        };
+        if is_due {
+            // A fault that lasts is reported with the sample.
+            let _ = self.read(now);
+        }
+    }
+
+    /// Ends the interval, and gives its mean.
+    pub fn take(&mut self, now: Instant) -> Result<Watts, Fault> {
+        let result = self.read(now);
+        let energy = std::mem::take(&mut self.energy);
+        let covered = std::mem::take(&mut self.covered);
+        if result.is_err() {
+            // The server models this interval, so its energy must not turn up in the next.
+            self.last = self.last.filter(|&(_, at)| at == now);
+        }
+        result?;
+        match (self.quantity, self.last) {
+            _ if !covered.is_zero() => Ok(Watts(energy.0 / covered.as_secs_f64())),
+            (Quantity::Power, Some((microwatts, _))) => Ok(Watts(microwatts as f64 / 1e6)),
+            _ => Err(Fault::broken(&self.path, "has only begun to answer")),
+        }
+    }
+
+    fn read(&mut self, now: Instant) -> Result<(), Fault> {
+        let asked = Instant::now();
+        let value = kernel::read(&self.path, kernel::number);
+        self.is_slow = asked.elapsed() > SLOW_READ;
+        let value = value?;
+        if let Quantity::Power = self.quantity {
+            self.check(Watts(value as f64 / 1e6))?;
+        }
+        let Some((last, at)) = self.last.replace((value, now)).filter(|l| l.1 < now) else {
+            return Ok(());
+        };
+        let time = now - at;
+        let watts = match self.quantity {
+            Quantity::Power => Watts(f64::midpoint(last as f64, value as f64) / 1e6),
+            Quantity::Energy { .. } if time > MAX_GAP => {
+                return Err(Fault::broken(&self.path, "went unread for too long"));
+            }
+            Quantity::Energy { range } => {
+                let wrapped = || range?.checked_sub(last)?.checked_add(value);
+                let gained = value.checked_sub(last).or_else(wrapped);
+                let gained = gained.ok_or_else(|| Fault::broken(&self.path, "ran backwards"))?;
+                self.check(Watts(gained as f64 / 1e6 / time.as_secs_f64()))?
+            }
+        };
+        self.energy += watts * time;
+        self.covered += time;
+        Ok(())
+    }
+
+    fn check(&self, watts: Watts) -> Result<Watts, Fault> {
+        if watts <= self.limit {
+            return Ok(watts);
+        }
+        let problem = format!("gives {:.0} W, which cannot be right", watts.0);
+        Err(Fault::broken(&self.path, problem))
+    }
+}
