@@ -3,11 +3,13 @@
 //! Results go to standard output and progress to standard error.
 
 mod agent;
+mod annotations;
 mod completions;
 mod config_args;
 mod connect_args;
 mod explain;
 mod export;
+mod extender;
 mod figures;
 mod log_args;
 mod output;
@@ -41,6 +43,8 @@ enum Command {
     Serve(serve::Args),
     /// Measure this node, its pods and its VMs, and send that to the server
     Agent(agent::Args),
+    /// Answer kube-scheduler's extender calls from a server's scores
+    Extender(extender::Args),
     /// Rank nodes for a pod, with reasons
     Score(score::Args),
     /// Show what nodes, pods, namespaces and VMs draw
@@ -49,6 +53,8 @@ enum Command {
     Explain(explain::Args),
     /// Write history from Prometheus as files to train, backtest and simulate on
     Export(export::Args),
+    /// Manage the annotations that the server writes on pods
+    Annotations(annotations::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
 }
@@ -58,6 +64,8 @@ impl Command {
         match self {
             Self::Serve(args) => serve::run(args),
             Self::Agent(args) => agent::run(args),
+            Self::Extender(args) => extender::run(&args),
+            Self::Annotations(args) => annotations::run(args),
             Self::Score(args) => score::run(args),
             Self::Top(args) => top::run(args),
             Self::Explain(args) => explain::run(args),

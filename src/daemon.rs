@@ -2,6 +2,8 @@
 
 pub mod agent;
 pub mod config;
+pub mod extender;
+mod kubernetes;
 mod learn;
 pub mod listen;
 mod prometheus;

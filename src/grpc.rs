@@ -12,6 +12,7 @@ use axum::Router;
 use tokio::sync::watch;
 use tonic::Status;
 use tonic::service::Routes;
+use tonic_health::ServingStatus;
 
 use crate::api::v1;
 use crate::api::v1::fleet_service_server::FleetServiceServer;
@@ -39,13 +40,25 @@ impl Service {
     }
 }
 
-pub async fn routes(service: Service) -> Result<Router, tonic_reflection::server::Error> {
+/// The server as a whole counts as healthy once it is `ready`.
+pub async fn routes(
+    service: Service,
+    mut ready: watch::Receiver<bool>,
+) -> Result<Router, tonic_reflection::server::Error> {
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter
         .set_serving::<PlacementServiceServer<Service>>()
         .await;
     reporter.set_serving::<IngestServiceServer<Service>>().await;
     reporter.set_serving::<FleetServiceServer<Service>>().await;
+    if !*ready.borrow() {
+        (reporter.set_service_status("", ServingStatus::NotServing)).await;
+        tokio::spawn(async move {
+            if ready.wait_for(|ready| *ready).await.is_ok() {
+                (reporter.set_service_status("", ServingStatus::Serving)).await;
+            }
+        });
+    }
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(v1::DESCRIPTORS)

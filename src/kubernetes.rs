@@ -1,10 +1,27 @@
-//! The Kubernetes API.
+//! The Kubernetes API, for the server and for the command line.
+//!
+//! ```text
+//! Nodes, Pods ─► watch ─► engine ── readings ─┐
+//!                  └── what pods show ─► roster ─► annotate ─► patches, while `lease` is ours
+//! ```
 
+mod annotate;
+mod backoff;
 mod certificates;
 pub mod forward;
+mod lease;
 pub mod lookup;
 pub mod release;
+mod removal;
+mod roster;
+mod settings;
 mod tokens;
+mod watch;
 
+pub use annotate::Controller;
 pub use certificates::{SecretSettings, ServingPair, follow_certificate};
+pub use lease::Elector;
+pub use roster::Roster;
+pub use settings::Settings;
 pub use tokens::TokenReviews;
+pub use watch::{Nodes, Pods, follow};

@@ -28,6 +28,7 @@ mod pod;
 mod telemetry;
 
 // Layer 6
+mod extender;
 mod files;
 mod grpc;
 mod kubernetes;

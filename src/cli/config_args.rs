@@ -17,6 +17,9 @@ pub struct ConfigArgs {
     /// Listen beyond loopback even without TLS or authentication
     #[arg(long, env = "WATTSCHED_INSECURE")]
     insecure: bool,
+    /// Watch the cluster of the kubeconfig, or the one that this runs in, and annotate its pods
+    #[arg(long, env = "WATTSCHED_KUBERNETES")]
+    kubernetes: bool,
     /// Override one key of the configuration, such as limits.connections=100. May be repeated; in
     /// the environment, give one on each line
     #[arg(long, value_name = "KEY=VALUE")]
@@ -41,6 +44,7 @@ impl ConfigArgs {
                 .map(|at| Override::new("listen", at.to_string())),
         );
         overrides.extend(self.insecure.then(|| Override::new("insecure", true)));
+        overrides.extend((self.kubernetes).then(|| Override::new("kubernetes.enabled", true)));
         let source = Source {
             file: self.config,
             overrides,

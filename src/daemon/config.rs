@@ -10,6 +10,7 @@ use crate::auth;
 use crate::daemon::listen::Limits;
 use crate::daemon::security::TlsSettings;
 use crate::engine::{self, PowerSettings};
+use crate::kubernetes;
 use crate::placement;
 use crate::prometheus;
 use crate::telemetry::Logging;
@@ -28,6 +29,7 @@ pub struct Config {
     pub tls: TlsSettings,
     pub auth: auth::Settings,
     pub limits: Limits,
+    pub kubernetes: kubernetes::Settings,
     pub placement: placement::Settings,
     pub power: PowerSettings,
     pub prometheus: prometheus::Settings,
@@ -47,6 +49,7 @@ impl Config {
         self.tls.check()?;
         self.auth.check()?;
         self.prometheus.check()?;
+        self.kubernetes.check()?;
         self.engine().check()?;
         Ok(())
     }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::routing::get;
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::config::{Config, Source};
+use super::kubernetes::Link;
 use super::learn;
 use super::listen::{Listener, shutdown_on_signal};
 use crate::engine::Engine;
@@ -35,7 +35,8 @@ pub async fn run(
         switched.set_neutral(neutral);
     }));
 
-    let (_lead, leader) = watch::channel(true);
+    let link = Link::start(&config.kubernetes, demo, &engine, &shutdown).await?;
+    let leader = link.leader.clone();
     if demo {
         let demo = tokio::task::block_in_place(|| Demo::start(&engine, now()));
         tokio::spawn(play(demo, shutdown.clone()));
@@ -48,12 +49,14 @@ pub async fn run(
         leader,
         generated: demo,
     };
-    let router = (grpc::routes(service.clone()).await?)
+    let router = (grpc::routes(service.clone(), link.ready.clone()).await?)
         .merge(crate::web::routes())
+        .merge(crate::extender::routes(Arc::new(service.clone())))
         .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(async || "ok\n"));
+        .route("/readyz", link.readiness());
     ready(&service, listener.address()?)?;
     listener.serve(router, shutdown).await;
+    link.finish().await;
     Ok(())
 }
 

@@ -1,0 +1,113 @@
+//! Connects the server to a cluster: the watches, the Lease and the annotation controller.
+
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use axum::routing::{MethodRouter, get};
+use http::StatusCode;
+use kube::{Client, Config};
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use crate::engine::Engine;
+use crate::kubernetes::{Controller, Elector, Nodes, Pods, Roster, Settings, follow};
+use crate::telemetry::now;
+
+/// The server's standing in its cluster. Without one, it always leads and is ready at once.
+pub struct Link {
+    pub leader: watch::Receiver<bool>,
+    /// Whether scores take every Node and Pod into account yet. It stays true if the API server
+    /// goes away later, because an old view still serves.
+    pub ready: watch::Receiver<bool>,
+    lead: watch::Sender<bool>,
+    election: Option<JoinHandle<()>>,
+}
+
+impl Link {
+    pub async fn start(
+        settings: &Settings,
+        demo: bool,
+        engine: &Arc<Engine>,
+        shutdown: &CancellationToken,
+    ) -> anyhow::Result<Self> {
+        let (lead, leader) = watch::channel(!settings.enabled);
+        let (announce, ready) = watch::channel(!settings.enabled);
+        let mut link = Self {
+            leader,
+            ready,
+            lead,
+            election: None,
+        };
+        if !settings.enabled {
+            return Ok(link);
+        }
+        ensure!(
+            !demo,
+            "the demo's fleet is generated, so it joins no cluster"
+        );
+        let client = connect().await?;
+
+        let annotations = settings.annotations.clone();
+        let roster = annotations.enabled.then(|| Roster::new(annotations));
+        let [(nodes_listed, nodes), (pods_listed, pods)] = [(); 2].map(|()| oneshot::channel());
+        let node_watch = follow(client.clone(), Nodes::new(engine.clone()), nodes_listed);
+        let pod_follower = Pods::new(engine.clone(), roster.clone());
+        let pod_watch = follow(client.clone(), pod_follower, pods_listed);
+        spawn_until(shutdown, node_watch);
+        spawn_until(shutdown, pod_watch);
+        if let Some(roster) = roster {
+            let controller = Controller {
+                client: client.clone(),
+                engine: engine.clone(),
+                roster,
+            };
+            spawn_until(shutdown, controller.run(link.leader.clone()));
+        }
+
+        let elector = Elector::new(client, &settings.lease);
+        let (engine, lead, shutdown) = (engine.clone(), link.lead.clone(), shutdown.clone());
+        link.election = Some(tokio::spawn(async move {
+            // A replica that has not seen every pod must not speak for the cluster.
+            let listed = async { tokio::try_join!(nodes, pods) };
+            if let Some(Ok(_)) = shutdown.run_until_cancelled(listed).await {
+                let _ = tokio::task::spawn_blocking(move || engine.refresh(now())).await;
+                announce.send_replace(true);
+                elector.run(lead, shutdown).await;
+            }
+        }));
+        Ok(link)
+    }
+
+    pub fn readiness(&self) -> MethodRouter {
+        let ready = self.ready.clone();
+        get(async move || {
+            if *ready.borrow() {
+                (StatusCode::OK, "ok\n")
+            } else {
+                let reason = "the cluster's nodes and pods have not been listed yet\n";
+                (StatusCode::SERVICE_UNAVAILABLE, reason)
+            }
+        })
+    }
+
+    /// After the shutdown has begun, waits until the Lease has been given up.
+    pub async fn finish(self) {
+        if let Some(election) = self.election {
+            let _ = election.await;
+        }
+    }
+}
+
+async fn connect() -> anyhow::Result<Client> {
+    let config = Config::infer().await;
+    let mut config = config.context("kubernetes.enabled is set, but no cluster is configured")?;
+    // The watches, the Lease and the controller each back off in their own way.
+    config.default_retry = false;
+    tracing::info!("watching the cluster at {}", config.cluster_url);
+    Client::try_from(config).context("cannot make a Kubernetes client")
+}
+
+fn spawn_until(shutdown: &CancellationToken, task: impl Future<Output = ()> + Send + 'static) {
+    tokio::spawn(shutdown.clone().run_until_cancelled_owned(task));
+}

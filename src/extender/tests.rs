@@ -1,0 +1,271 @@
+use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
+
+use axum::Extension;
+use axum::body::{Body, to_bytes};
+use http::StatusCode;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tonic::{Code, Status};
+use tower::ServiceExt;
+
+use super::*;
+use crate::api::client::Target;
+use crate::api::v1::placement_service_server::PlacementServiceServer;
+
+/// Calls that kube-scheduler 1.34 made, for the nodes n0, n1 and n2.
+const BY_NAME: &str = include_str!("../../tests/fixtures/kubernetes/extender-names.json");
+const WHOLE: &str = include_str!("../../tests/fixtures/kubernetes/extender-nodes.json");
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Mood {
+    #[default]
+    Well,
+    Failing(Code),
+    Frozen,
+}
+
+/// Ranks n1 first and n0 a hair behind. With a cap, it rules n0 out.
+#[derive(Default)]
+struct Stub {
+    mood: Mutex<Mood>,
+    capped: AtomicBool,
+    scores: AtomicUsize,
+    filters: AtomicUsize,
+}
+
+impl Stub {
+    async fn enter(&self, calls: &AtomicUsize) -> Result<bool, Status> {
+        calls.fetch_add(1, Ordering::Relaxed);
+        while *self.mood.lock() == Mood::Frozen {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        match *self.mood.lock() {
+            Mood::Failing(code) => Err(Status::new(code, "on purpose")),
+            _ => Ok(self.capped.load(Ordering::Relaxed)),
+        }
+    }
+
+    fn scored(&self) -> usize {
+        self.scores.load(Ordering::Relaxed)
+    }
+}
+
+#[tonic::async_trait]
+impl PlacementService for Stub {
+    async fn score(
+        &self,
+        request: tonic::Request<v1::ScoreRequest>,
+    ) -> tonic::Result<tonic::Response<v1::ScoreResponse>> {
+        let capped = self.enter(&self.scores).await?;
+        let request = request.into_inner();
+        let requests = request.workload.unwrap().requests.unwrap();
+        assert!((requests.cpu_cores - 0.1).abs() < 1e-12);
+        let scores = request.nodes.into_iter().map(|node| v1::NodeScore {
+            score: match node.as_str() {
+                "n1" => 100.0,
+                "n0" => 99.99,
+                _ => 0.0,
+            },
+            node,
+            ..v1::NodeScore::default()
+        });
+        Ok(tonic::Response::new(v1::ScoreResponse {
+            scores: scores.collect(),
+            demand: None,
+            capped,
+        }))
+    }
+
+    async fn filter(
+        &self,
+        _: tonic::Request<v1::FilterRequest>,
+    ) -> tonic::Result<tonic::Response<v1::FilterResponse>> {
+        let capped = self.enter(&self.filters).await?;
+        let over = ["n0", "stranger"].map(|node| v1::Exclusion {
+            node: node.into(),
+            reason: "over its cap".into(),
+        });
+        let exclusions = if capped { over.into() } else { Vec::new() };
+        Ok(tonic::Response::new(v1::FilterResponse {
+            exclusions,
+            capped,
+        }))
+    }
+}
+
+fn trusted(service: Arc<impl PlacementService>) -> Router {
+    routes(service).layer(Extension(Caller::trusted()))
+}
+
+async fn post(router: &Router, verb: &str, body: &str) -> (StatusCode, Value) {
+    let request = Request::post(format!("/extender/{verb}")).body(Body::from(body.to_owned()));
+    let response = router.clone().oneshot(request.unwrap()).await.unwrap();
+    let status = response.status();
+    let body = to_bytes(response.into_body(), usize::MAX).await.unwrap();
+    (status, serde_json::from_slice(&body).unwrap_or_default())
+}
+
+async fn prioritized(router: &Router) -> Value {
+    post(router, "prioritize", BY_NAME).await.1
+}
+
+fn levels([n0, n2, n1]: [u8; 3]) -> Value {
+    json!([{"Host": "n0", "Score": n0}, {"Host": "n2", "Score": n2}, {"Host": "n1", "Score": n1}])
+}
+
+const RANKED: [u8; 3] = [9, 0, 10];
+const NEUTRAL: [u8; 3] = [5; 3];
+
+#[tokio::test]
+async fn the_best_node_alone_gets_ten_in_both_forms() {
+    let router = trusted(Arc::new(Stub::default()));
+    assert_eq!(prioritized(&router).await, levels(RANKED));
+    let (_, reply) = post(&router, "prioritize", WHOLE).await;
+    assert_eq!(reply[0], json!({"Host": "n1", "Score": 10}));
+}
+
+#[tokio::test]
+async fn a_filter_is_answered_in_the_form_that_it_was_asked_in() {
+    let stub = Arc::new(Stub::default());
+    stub.capped.store(true, Ordering::Relaxed);
+    let router = trusted(stub);
+    let failed = json!({"n0": "over its cap"});
+    assert_eq!(
+        post(&router, "filter", BY_NAME).await.1,
+        json!({"Nodes": null, "NodeNames": ["n2", "n1"], "FailedAndUnresolvableNodes": failed})
+    );
+    let sent = &serde_json::from_str::<Value>(WHOLE).unwrap()["Nodes"]["items"];
+    let nodes = json!({"items": [sent[0], sent[2]]});
+    assert_eq!(
+        post(&router, "filter", WHOLE).await.1,
+        json!({"Nodes": nodes, "NodeNames": null, "FailedAndUnresolvableNodes": failed})
+    );
+}
+
+#[tokio::test]
+async fn filtering_makes_no_call_until_a_score_tells_of_a_cap() {
+    let stub = Arc::new(Stub::default());
+    let router = trusted(stub.clone());
+    for _ in 0..3 {
+        let (_, reply) = post(&router, "filter", BY_NAME).await;
+        assert_eq!(reply["NodeNames"], json!(["n0", "n2", "n1"]));
+    }
+    assert_eq!(stub.filters.load(Ordering::Relaxed), 1);
+
+    stub.capped.store(true, Ordering::Relaxed);
+    prioritized(&router).await;
+    let (_, reply) = post(&router, "filter", BY_NAME).await;
+    assert_eq!(reply["NodeNames"], json!(["n2", "n1"]));
+}
+
+#[tokio::test]
+async fn a_failing_service_or_an_unreadable_pod_gets_a_neutral_answer() {
+    let stub = Arc::new(Stub::default());
+    let router = trusted(stub.clone());
+    let odd = BY_NAME.replace("100m", "lots");
+    assert_eq!(post(&router, "prioritize", &odd).await.1, levels(NEUTRAL));
+
+    *stub.mood.lock() = Mood::Failing(Code::Internal);
+    assert_eq!(prioritized(&router).await, levels(NEUTRAL));
+    let (_, reply) = post(&router, "filter", BY_NAME).await;
+    assert_eq!(reply["NodeNames"], json!(["n0", "n2", "n1"]));
+}
+
+#[tokio::test]
+async fn a_malformed_call_is_told_what_is_wrong() {
+    let router = trusted(Arc::new(Stub::default()));
+    for (body, cause) in [
+        ("", "EOF"),
+        (r#"{"NodeNames":["a"]}"#, "missing field `Pod`"),
+        (r#"{"Pod":{}}"#, "neither NodeNames nor Nodes"),
+        (r#"{"Pod":{},"NodeNames":[1]}"#, "expected a string"),
+        (r#"{"Pod":{},"Nodes":{"items":[{}]}}"#, "`metadata`"),
+    ] {
+        let (status, reply) = post(&router, "filter", body).await;
+        assert_eq!(status, StatusCode::BAD_REQUEST);
+        assert!(reply["Error"].as_str().unwrap().contains(cause), "{reply}");
+    }
+    let none = r#"{"Pod":{},"Nodes":{"items":null}}"#;
+    assert_eq!(post(&router, "prioritize", none).await.1, json!([]));
+}
+
+#[tokio::test]
+async fn a_caller_without_the_score_role_is_refused() {
+    let router = routes(Arc::new(Stub::default()));
+    for verb in ["filter", "prioritize"] {
+        let (status, _) = post(&router, verb, BY_NAME).await;
+        assert_eq!(status, StatusCode::UNAUTHORIZED);
+    }
+}
+
+/// An extender in front of `N` stubs that it reaches over gRPC, once it scores with the first.
+async fn remote<const N: usize>() -> (Router, [Arc<Stub>; N]) {
+    let stubs: [Arc<Stub>; N] = std::array::from_fn(|_| Arc::default());
+    let mut target = Target::default();
+    for stub in &stubs {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        target.urls.push(url.parse().unwrap());
+        let routes = tonic::service::Routes::new(PlacementServiceServer::from_arc(stub.clone()))
+            .add_service(tonic_health::server::health_reporter().1);
+        tokio::spawn(axum::serve(listener, routes.into_axum_router()).into_future());
+    }
+    let remote = Arc::new(Remote::new(&target, Duration::from_secs(1)).unwrap());
+    tokio::spawn(remote.clone().probe());
+    let router = trusted(remote);
+    until_ranked(&router).await;
+    (router, stubs)
+}
+
+async fn until_ranked(router: &Router) {
+    for _ in 0..3000 {
+        if prioritized(router).await == levels(RANKED) {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    panic!("the answers stay neutral");
+}
+
+#[tokio::test]
+async fn a_frozen_server_delays_two_pods_and_is_used_again_once_it_thaws() {
+    let (router, [stub]) = remote().await;
+    let before = stub.scored();
+    *stub.mood.lock() = Mood::Frozen;
+    for _ in 0..50 {
+        assert_eq!(prioritized(&router).await, levels(NEUTRAL));
+    }
+    assert_eq!(stub.scored() - before, 2);
+    *stub.mood.lock() = Mood::Well;
+    until_ranked(&router).await;
+}
+
+#[tokio::test]
+async fn a_call_moves_on_from_a_failing_replica_and_later_ones_do_not_return() {
+    let (router, [first, second]) = remote().await;
+    assert_eq!(second.scored(), 0);
+    *first.mood.lock() = Mood::Failing(Code::Unavailable);
+    assert_eq!(prioritized(&router).await, levels(RANKED));
+    *first.mood.lock() = Mood::Well;
+    prioritized(&router).await;
+    assert_eq!(second.scored(), 2);
+}
+
+#[tokio::test]
+async fn a_frozen_replica_is_left_for_another() {
+    let (router, [first, second]) = remote().await;
+    *first.mood.lock() = Mood::Frozen;
+    until_ranked(&router).await;
+    assert_eq!(second.scored(), 1);
+}
+
+#[tokio::test]
+async fn a_refused_request_does_not_count_against_the_server() {
+    let (router, [first, second]) = remote().await;
+    *first.mood.lock() = Mood::Failing(Code::InvalidArgument);
+    assert_eq!(prioritized(&router).await, levels(NEUTRAL));
+    *first.mood.lock() = Mood::Well;
+    assert_eq!(prioritized(&router).await, levels(RANKED));
+    assert_eq!(second.scored(), 0);
+}

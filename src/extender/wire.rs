@@ -1,0 +1,115 @@
+//! The JSON of kube-scheduler's extender calls and of their replies.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::pod::Pod;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Malformed {
+    #[error("the body is not an extender call: {0}")]
+    Json(#[from] serde_json::Error),
+    #[error("the call has neither NodeNames nor Nodes")]
+    NoCandidates,
+}
+
+impl IntoResponse for Malformed {
+    fn into_response(self) -> Response {
+        let body = serde_json::json!({"Error": self.to_string()});
+        (StatusCode::BAD_REQUEST, Json(body)).into_response()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Arguments<'a> {
+    pod: Pod,
+    #[serde(borrow)]
+    nodes: Option<NodeList<'a>>,
+    node_names: Option<Vec<String>>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct NodeList<'a> {
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    metadata: Metadata,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    name: String,
+}
+
+/// A pod and its candidates, as either verb gets them.
+pub struct Call<'a> {
+    pub pod: Pod,
+    pub names: Vec<String>,
+    /// The candidates as whole Nodes, which a scheduler without `nodeCacheCapable` sends and wants back.
+    objects: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Filtered<'a> {
+    nodes: Option<NodeList<'a>>,
+    node_names: Option<Vec<&'a String>>,
+    /// Under `FailedNodes`, the scheduler would look for pods to evict there.
+    failed_and_unresolvable_nodes: BTreeMap<&'a String, &'a String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Priority<'a> {
+    pub host: &'a str,
+    pub score: u8,
+}
+
+impl<'a> Call<'a> {
+    pub fn parse(body: &'a [u8]) -> Result<Self, Malformed> {
+        let arguments: Arguments<'a> = serde_json::from_slice(body)?;
+        let (names, objects) = match (arguments.node_names, arguments.nodes) {
+            (Some(names), _) => (names, None),
+            (None, Some(list)) => {
+                let objects = list.items.unwrap_or_default();
+                let parsed = objects.iter().map(|node| serde_json::from_str(node.get()));
+                let names = parsed.map(|node| node.map(|Named { metadata }| metadata.name));
+                (names.collect::<Result<_, _>>()?, Some(objects))
+            }
+            (None, None) => return Err(Malformed::NoCandidates),
+        };
+        Ok(Self {
+            pod: arguments.pod,
+            names,
+            objects,
+        })
+    }
+
+    /// The reply to a filter call. It takes the call's own form, since the scheduler reads the other
+    /// as "no node", and names only candidates, since any other name is an error there.
+    pub fn without<'b>(&'b self, excluded: &'b BTreeMap<String, String>) -> Filtered<'b> {
+        let passes = |name: &&String| !excluded.contains_key(*name);
+        let nodes = self.objects.as_ref().map(|objects| {
+            let kept = self.names.iter().zip(objects).filter(|(n, _)| passes(n));
+            let items = Some(kept.map(|(_, object)| *object).collect());
+            NodeList { items }
+        });
+        let names = self.names.iter();
+        Filtered {
+            node_names: (nodes.is_none()).then(|| names.clone().filter(passes).collect()),
+            nodes,
+            failed_and_unresolvable_nodes: names
+                .filter_map(|n| excluded.get_key_value(n))
+                .collect(),
+        }
+    }
+}

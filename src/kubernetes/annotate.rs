@@ -1,0 +1,197 @@
+//! The controller: while this replica leads, it writes the roster's choices at a capped rate.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::{MissedTickBehavior, interval, timeout};
+
+use super::backoff::{Backoff, Outcome};
+use super::roster::{Figure, Reading, Roster, Write};
+use crate::engine::Engine;
+use crate::pod::annotation;
+use crate::telemetry::now;
+use crate::units::{Timestamp, Watts};
+
+const ROUND: Duration = Duration::from_secs(5);
+const PATCH_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub struct Controller {
+    pub client: Client,
+    pub engine: Arc<Engine>,
+    pub roster: Arc<Roster>,
+}
+
+impl Controller {
+    pub async fn run(self, mut leader: watch::Receiver<bool>) {
+        while leader.wait_for(|leads| *leads).await.is_ok() {
+            tokio::select! {
+                biased;
+                _ = async { leader.wait_for(|leads| !leads).await.map(drop) } => {}
+                () = self.lead() => return,
+            }
+        }
+    }
+
+    async fn lead(&self) {
+        let rate = self.roster.settings().writes_per_second;
+        let limit = (rate * ROUND.as_secs_f64()).ceil() as usize;
+        let [mut rounds, mut slots] = [ROUND, Duration::from_secs_f64(1.0 / rate)].map(interval);
+        // Time spent idle earns no burst.
+        rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        slots.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut backoff = Backoff::default();
+        self.roster.start_over(now());
+        loop {
+            rounds.tick().await;
+            backoff.forget_old(now());
+            let (engine, roster, held) =
+                (self.engine.clone(), self.roster.clone(), backoff.clone());
+            let choice = move || choose(&engine, &roster, &held, limit, now());
+            let Ok(writes) = tokio::task::spawn_blocking(choice).await else {
+                return;
+            };
+            let began = tokio::time::Instant::now();
+            for write in writes {
+                // With a slow API server, the rest would be out of date. They are chosen again.
+                if began.elapsed() > 2 * ROUND {
+                    break;
+                }
+                if backoff.allows(&write.namespace, now()) {
+                    slots.tick().await;
+                    self.write(&write, &mut backoff).await;
+                }
+            }
+        }
+    }
+
+    async fn write(&self, write: &Write, backoff: &mut Backoff) {
+        let (namespace, name) = (&*write.namespace, &*write.name);
+        let figure = write.figure.as_ref();
+        let patched = patch(&self.client, namespace, name, &write.id, figure).await;
+        let outcome = Outcome::of(&patched);
+        let pause = backoff.record(&write.namespace, outcome, now());
+        if let (Err(error), Some(pause)) = (patched, pause) {
+            tracing::warn!(namespace, name, ?pause, "cannot annotate a pod: {error}");
+        }
+        if !matches!(outcome, Outcome::Busy(_)) {
+            (self.roster).attempted(write, outcome == Outcome::Written, now());
+        }
+    }
+}
+
+fn choose(
+    engine: &Engine,
+    roster: &Roster,
+    backoff: &Backoff,
+    limit: usize,
+    now: Timestamp,
+) -> Vec<Write> {
+    let mut round = roster.round(now, limit, |namespace| backoff.allows(namespace, now));
+    engine.for_each_workload(now, |view| {
+        let reading = Reading {
+            watts: view.watts,
+            joules: view.joules,
+            source: view.source,
+            scope: view.scope,
+            at: view.updated,
+        };
+        if !view.stale {
+            round.consider(&view.workload.id, reading, || view.containers());
+        }
+    });
+    round.finish()
+}
+
+/// Sets a pod's annotations, or removes them. The UID keeps the patch off a new pod of the same name.
+pub(super) async fn patch(
+    client: &Client,
+    namespace: &str,
+    name: &str,
+    uid: &str,
+    figure: Option<&Figure>,
+) -> kube::Result<()> {
+    let values = figure.map_or([const { Value::Null }; 5], |f| texts(f).map(Value::from));
+    let annotations: BTreeMap<_, _> = annotation::ALL.into_iter().zip(values).collect();
+    let patch = Patch::Merge(json!({"metadata": {"uid": uid, "annotations": annotations}}));
+    let options = PatchParams {
+        field_manager: Some("wattsched".to_owned()),
+        ..PatchParams::default()
+    };
+    let pods = Api::<Pod>::namespaced(client.clone(), namespace);
+    match timeout(PATCH_TIMEOUT, pods.patch_metadata(name, &options, &patch)).await {
+        Ok(patched) => patched.map(drop),
+        Err(late) => Err(kube::Error::Service(late.into())),
+    }
+}
+
+/// In the order of [`annotation::ALL`].
+fn texts(figure: &Figure) -> [String; 5] {
+    let rounded = |watts: Watts| (watts.0.max(0.0) * 100.0).round() / 100.0;
+    let containers = figure.containers.iter();
+    let containers = containers.map(|(name, watts)| (name.to_string(), rounded(*watts)));
+    [
+        rounded(figure.watts).to_string(),
+        containers.collect::<Value>().to_string(),
+        figure.source.as_str().to_owned(),
+        figure.scope.as_str().to_owned(),
+        Timestamp::from_secs(figure.updated.secs()).to_string(),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::extract::{Path, State};
+    use axum::{Json, Router, routing};
+    use parking_lot::Mutex;
+
+    use super::*;
+    use crate::units::{Scope, Source};
+
+    /// The patch that an API server gets.
+    async fn sent(figure: Option<&Figure>) -> Value {
+        let seen = Arc::new(Mutex::new(Value::Null));
+        let record = async |State(seen): State<Arc<Mutex<Value>>>,
+                            Path(name): Path<String>,
+                            body: String| {
+            *seen.lock() = serde_json::from_str(&body).unwrap();
+            Json(json!({"metadata": {"name": name}}))
+        };
+        let route = routing::patch(record).with_state(seen.clone());
+        let server = Router::new().route("/api/v1/namespaces/shop/pods/{name}", route);
+        let client = Client::new(server, "default");
+        patch(&client, "shop", "web", "u1", figure).await.unwrap();
+        seen.lock().take()
+    }
+
+    #[tokio::test]
+    async fn a_patch_holds_our_annotations_and_nothing_else() {
+        let figure = Figure {
+            watts: Watts(12.3456),
+            containers: vec![("app".into(), Watts(12.0)), ("log".into(), Watts(0.341))],
+            source: Source::Modelled,
+            scope: Scope::Cpu,
+            updated: Timestamp::from_millis(86_400_123),
+        };
+        let mut annotations = json!({
+            "wattsched.io/watts": "12.35",
+            "wattsched.io/container-watts": r#"{"app":12.0,"log":0.34}"#,
+            "wattsched.io/source": "modelled",
+            "wattsched.io/scope": "cpu",
+            "wattsched.io/updated": "1970-01-02T00:00:00Z",
+        });
+        let patch =
+            |annotations: &Value| json!({"metadata": {"uid": "u1", "annotations": annotations}});
+        assert_eq!(sent(Some(&figure)).await, patch(&annotations));
+
+        for value in annotations.as_object_mut().unwrap().values_mut() {
+            *value = Value::Null;
+        }
+        assert_eq!(sent(None).await, patch(&annotations));
+    }
+}
