@@ -16,6 +16,7 @@ mod output;
 mod plugin;
 mod prometheus_args;
 mod ranking;
+mod report;
 mod score;
 mod serve;
 mod server;
@@ -49,6 +50,8 @@ enum Command {
     Score(score::Args),
     /// Show what nodes, pods, namespaces and VMs draw
     Top(top::Args),
+    /// Report energy, cost and CO2e over a period; back up and restore the ledger
+    Report(report::Args),
     /// Say why a pod or VM went where it did
     Explain(explain::Args),
     /// Write history from Prometheus as files to train, backtest and simulate on
@@ -62,6 +65,7 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Report(args) => report::run(args),
             Self::Serve(args) => serve::run(args),
             Self::Agent(args) => agent::run(args),
             Self::Extender(args) => extender::run(&args),

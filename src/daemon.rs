@@ -7,5 +7,7 @@ mod kubernetes;
 mod learn;
 pub mod listen;
 mod prometheus;
+mod report;
 mod security;
 pub mod server;
+mod state;

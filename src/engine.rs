@@ -20,6 +20,7 @@ mod learn;
 mod node;
 mod owners;
 mod pending;
+mod saved;
 mod scoring;
 mod settings;
 mod snapshot;
@@ -36,13 +37,14 @@ use crate::units::Timestamp;
 use fleet::Fleet;
 use pending::Pending;
 
-pub use accounts::{Account, Accounts, Basis, Charge, Entry, Hour, Sums};
+pub use accounts::{Account, Basis, Hour, Sums};
 pub use claims::Host;
 pub use decisions::Decision;
 pub use node::{Energy, Split};
+pub use saved::{Checkpoint, Learned, Totals};
 pub use scoring::{Candidates, Query};
 pub use settings::{Ablation, OwnCurve, PowerSettings, Settings};
-pub use view::{NodeView, SeriesView, WorkloadView};
+pub use view::{FleetView, NodeView, SeriesView, WorkloadView};
 
 pub struct Engine {
     settings: Arc<Settings>,

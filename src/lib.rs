@@ -32,9 +32,11 @@ mod extender;
 mod files;
 mod grpc;
 mod kubernetes;
+mod metrics;
 mod prometheus;
 mod render;
 mod sensors;
+mod store;
 mod web;
 
 // Layer 7

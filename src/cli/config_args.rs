@@ -20,6 +20,9 @@ pub struct ConfigArgs {
     /// Watch the cluster of the kubeconfig, or the one that this runs in, and annotate its pods
     #[arg(long, env = "WATTSCHED_KUBERNETES")]
     kubernetes: bool,
+    /// Keep models, history and the energy ledger in this folder [default: only in memory]
+    #[arg(long, env = "WATTSCHED_STATE_DIR", value_name = "DIR")]
+    state_dir: Option<String>,
     /// Override one key of the configuration, such as limits.connections=100. May be repeated; in
     /// the environment, give one on each line
     #[arg(long, value_name = "KEY=VALUE")]
@@ -45,6 +48,7 @@ impl ConfigArgs {
         );
         overrides.extend(self.insecure.then(|| Override::new("insecure", true)));
         overrides.extend((self.kubernetes).then(|| Override::new("kubernetes.enabled", true)));
+        overrides.extend(self.state_dir.map(|dir| Override::new("state.dir", dir)));
         let source = Source {
             file: self.config,
             overrides,

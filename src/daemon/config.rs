@@ -11,8 +11,10 @@ use crate::daemon::listen::Limits;
 use crate::daemon::security::TlsSettings;
 use crate::engine::{self, PowerSettings};
 use crate::kubernetes;
+use crate::metrics;
 use crate::placement;
 use crate::prometheus;
+use crate::store;
 use crate::telemetry::Logging;
 
 pub use source::{Override, Source};
@@ -33,6 +35,8 @@ pub struct Config {
     pub placement: placement::Settings,
     pub power: PowerSettings,
     pub prometheus: prometheus::Settings,
+    pub state: store::Settings,
+    pub metrics: metrics::Settings,
 }
 
 impl Config {
@@ -51,6 +55,7 @@ impl Config {
         self.prometheus.check()?;
         self.kubernetes.check()?;
         self.engine().check()?;
+        self.state.check()?;
         Ok(())
     }
 }

@@ -11,8 +11,11 @@ use super::config::{Config, Source};
 use super::kubernetes::Link;
 use super::learn;
 use super::listen::{Listener, shutdown_on_signal};
+use super::report;
+use super::state::State;
 use crate::engine::Engine;
 use crate::grpc::{self, Service};
+use crate::metrics;
 use crate::simulate::Demo;
 use crate::telemetry::now;
 
@@ -29,6 +32,7 @@ pub async fn run(
     let shutdown = shutdown_on_signal()?;
     let listener = Listener::secured(&config, &shutdown).await?;
     let engine = Arc::new(Engine::new(config.engine()));
+    let state = State::open(&config.state, &engine, demo)?;
     engine.set_neutral(config.neutral);
     let switched = engine.clone();
     tokio::spawn(source.watch(shutdown.clone(), move |neutral| {
@@ -50,13 +54,19 @@ pub async fn run(
         generated: demo,
     };
     let router = (grpc::routes(service.clone(), link.ready.clone()).await?)
+        .merge(report::routes(state.clone(), service.leader.clone()))
         .merge(crate::web::routes())
         .merge(crate::extender::routes(Arc::new(service.clone())))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", link.readiness());
+    let (saving, leader) = (state.keep_saving(), service.leader.clone());
+    let router = metrics::mount(router, engine, config.metrics, move || {
+        state.replica(*leader.borrow())
+    });
     ready(&service, listener.address()?)?;
     listener.serve(router, shutdown).await;
     link.finish().await;
+    saving.finish().await;
     Ok(())
 }
 

@@ -14,7 +14,7 @@ use crate::power::{Curve, Share, catalog};
 use crate::units::{Cores, Hardware, Joules, Scope, Source, Timestamp, Usage, Watts};
 
 /// A power figure's three parts.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Split {
     pub idle: Watts,
     pub workloads: Watts,

@@ -1,0 +1,105 @@
+//! `wattsched report`: energy, cost and CO2e over a period, from the server's hourly ledger.
+
+mod backup;
+mod period;
+mod view;
+
+use super::server::MAX_REPLY_BYTES;
+use super::server_args::ServerArgs;
+use super::{output, terminal};
+use crate::api::v1::report_service_client::ReportServiceClient;
+use crate::api::{timestamp, v1, wire_time};
+use crate::store::Grouping;
+use period::Period;
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// What the rows are: any of namespace, owner, label:KEY, project and flavor, or any of node
+    /// and node-label:KEY
+    #[arg(
+        long,
+        value_name = "KEYS",
+        value_delimiter = ',',
+        default_value = "namespace"
+    )]
+    by: Vec<String>,
+    /// Only the workloads of this namespace or project
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// Show the nodes' idle energy apart, or share it among their workloads by requests
+    #[arg(long, default_value = "apart", value_parser = ["apart", "shared"])]
+    idle: String,
+    /// The price of a kWh, in any currency
+    #[arg(long, value_name = "PER_KWH")]
+    price: Option<f64>,
+    /// Grams of CO2e per kWh
+    #[arg(long, value_name = "GRAMS_PER_KWH")]
+    co2e: Option<f64>,
+    /// Output format
+    #[arg(short = 'o', long = "output", value_enum, default_value_t = Format::Text)]
+    format: Format,
+    #[command(flatten)]
+    period: Period,
+    #[command(flatten)]
+    server: ServerArgs,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Copy the whole ledger to a file
+    Backup(backup::Args),
+    /// Fill the ledger's holes from a backup. Needs the admin role
+    Restore(backup::Args),
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Csv,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    match args.command {
+        Some(Command::Backup(args)) => backup::back_up(args),
+        Some(Command::Restore(args)) => backup::restore(&args),
+        None => report(args),
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn report(args: Args) -> anyhow::Result<()> {
+    let by = args.by.join(",");
+    // A typing mistake is told before any time goes into finding the server.
+    by.parse::<Grouping>()?;
+    let server = args.server.leader().await?;
+    let now = timestamp(server.status.now.unwrap_or_default());
+    let (from, to) = args.period.bounds(now);
+    let request = v1::GetReportRequest {
+        from: from.map(wire_time),
+        to: to.map(wire_time),
+        by,
+        namespace: args.namespace.unwrap_or_default(),
+        idle: args.idle,
+        price_per_kwh: args.price,
+        co2e_grams_per_kwh: args.co2e,
+    };
+    let mut client = ReportServiceClient::new(server.replica.channel.clone())
+        .max_decoding_message_size(MAX_REPLY_BYTES);
+    let report = server.replica.reply(client.get_report(request).await)?;
+    server.disclose();
+    match args.format {
+        Format::Text => output::print(&view::text(&report))?,
+        Format::Json => output::print_json(&report)?,
+        Format::Csv => {
+            view::csv(&report, &mut std::io::stdout().lock())?;
+            for caveat in view::caveats(&report) {
+                terminal::note(&caveat);
+            }
+        }
+    }
+    Ok(())
+}

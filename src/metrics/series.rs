@@ -1,0 +1,270 @@
+//! The series of one scrape. Only the leader gives watts and joules, so that sums over replicas hold.
+
+use std::fmt;
+use std::sync::Arc;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeLabelSet, NoLabelSet};
+use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
+
+use super::Replica;
+use crate::cluster::{Kind, Name, Workload};
+use crate::engine::{Engine, FleetView, NodeView, Split};
+use crate::units::{Scope, Source, Timestamp, Watts};
+
+pub(super) struct Scrape {
+    now: Timestamp,
+    replica: Replica,
+    fleet: FleetView,
+    nodes: Vec<NodeView>,
+    workloads: Vec<Estimate>,
+}
+
+struct Estimate {
+    workload: Arc<Workload>,
+    node: Name,
+    watts: Watts,
+    source: Source,
+    scope: Scope,
+}
+
+impl Scrape {
+    pub fn of(engine: &Engine, replica: Replica, with_workloads: bool, now: Timestamp) -> Self {
+        let mut workloads = Vec::new();
+        if with_workloads && replica.leader {
+            engine.for_each_workload(now, |view| {
+                workloads.extend((!view.stale).then(|| Estimate {
+                    workload: view.workload.clone(),
+                    node: view.node.clone(),
+                    watts: view.watts,
+                    source: view.source,
+                    scope: view.scope,
+                }));
+            });
+        }
+        Self {
+            now,
+            replica,
+            fleet: engine.fleet(now),
+            nodes: engine.nodes(now),
+            workloads,
+        }
+    }
+
+    fn server(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+        let version = [([("version", env!("CARGO_PKG_VERSION"))], 1.0)];
+        family(out, Gauge, "build_info", "The server's version.", version)?;
+        let (replica, flag) = (&self.replica, |so: bool| Some(f64::from(so)));
+        let mut gauge = |name, help, value: Option<f64>| {
+            let unlabelled: [(&str, &str); 0] = [];
+            family(
+                out,
+                Gauge,
+                name,
+                help,
+                value.map(|value| (unlabelled, value)),
+            )
+        };
+        gauge(
+            "leader",
+            "Whether this replica is the leader.",
+            flag(replica.leader),
+        )?;
+        gauge(
+            "neutral",
+            "Whether scoring is switched to neutral.",
+            flag(self.fleet.neutral),
+        )?;
+        let last = self.fleet.last_scored.map(|at| at.millis() as f64 / 1e3);
+        gauge(
+            "last_score_timestamp_seconds",
+            "When a scheduler last asked for scores.",
+            last,
+        )?;
+        gauge(
+            "state_persistent",
+            "Whether state is kept on disk.",
+            flag(replica.state_persistent),
+        )?;
+        gauge(
+            "state_failing",
+            "Whether state cannot be written.",
+            flag(replica.state_failing),
+        )?;
+        gauge(
+            "state_size_bytes",
+            "The length of the state's files.",
+            Some(replica.state_bytes as f64),
+        )
+    }
+
+    fn health(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+        let described = self.nodes.iter().map(|node| {
+            let labels = [
+                ("node", &*node.name),
+                ("class", &*node.class),
+                ("zone", &node.zone),
+                ("source", node.source.as_str()),
+                ("scope", node.scope.as_str()),
+                ("host", node.host.as_deref().unwrap_or_default()),
+                ("incomplete", if node.incomplete { "true" } else { "false" }),
+            ];
+            (labels, 1.0)
+        });
+        family(
+            out,
+            Gauge,
+            "node_info",
+            "What a node is, and where its figures come from.",
+            described,
+        )?;
+        let mut gauge = |name, help, value: &dyn Fn(&NodeView) -> Option<f64>| {
+            let nodes = self.nodes.iter();
+            let series = nodes.filter_map(|node| Some(([("node", &*node.name)], value(node)?)));
+            family(out, Gauge, name, help, series)
+        };
+        gauge(
+            "node_stale",
+            "Whether a node's data is missing or too old to score by.",
+            &|node| Some(f64::from(node.stale)),
+        )?;
+        gauge(
+            "node_data_age_seconds",
+            "Time since the end of a node's last sample.",
+            &|node| Some(self.now.since(node.updated?).as_secs_f64()),
+        )?;
+        let help = "The power model's recent root mean squared error against a node's meter.";
+        gauge("node_model_error_watts", help, &|node| {
+            Some(node.model_error?.0)
+        })?;
+        let help = "The forecast's recent squared error over that of repeating the last value.";
+        gauge("node_forecast_error_ratio", help, &|node| {
+            node.forecast_error
+        })
+    }
+
+    fn energy(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+        let watts = |power: Split| parts([power.idle.0, power.workloads.0, power.system.0]);
+        let fleet = watts(self.fleet.power).map(|(part, watts)| ([part], watts));
+        let help = "The power of all nodes with fresh data, counting a guest as part of its host.";
+        family(out, Gauge, "fleet_watts", help, fleet)?;
+
+        let fresh = self.nodes.iter().filter(|node| !node.stale);
+        let power = fresh.flat_map(|node| {
+            let [source, scope] = provenance(node.source, node.scope);
+            let parts = node.power.into_iter().flat_map(watts);
+            parts.map(move |(part, watts)| ([("node", &*node.name), part, source, scope], watts))
+        });
+        family(
+            out,
+            Gauge,
+            "node_watts",
+            "A node's power. Its parts add up.",
+            power,
+        )?;
+
+        let energy = self.nodes.iter().filter_map(|node| {
+            let total = self.replica.totals.as_ref()?.node(&node.name)?;
+            let parts = parts([total.idle.0, total.workloads.0, total.system.0]);
+            Some(parts.map(|(part, joules)| ([("node", &*node.name), part], joules)))
+        });
+        family(
+            out,
+            Counter,
+            "node_joules",
+            "A node's energy. Its parts add up.",
+            energy.flatten(),
+        )
+    }
+
+    fn workloads(&self, out: &mut DescriptorEncoder, kind: Kind) -> fmt::Result {
+        let (kind_name, all) = (kind.as_str(), self.workloads.iter());
+        let all = all.filter(|estimate| estimate.workload.kind == kind);
+        let power = all.clone().map(|estimate| {
+            let labels = (
+                estimate.labels(),
+                provenance(estimate.source, estimate.scope),
+            );
+            (labels, estimate.watts.0)
+        });
+        let help = "A workload's estimated power above its node's idle power.";
+        family(out, Gauge, &format!("{kind_name}_watts"), help, power)?;
+        let energy = all.filter_map(|estimate| {
+            let totals = self.replica.totals.as_ref()?;
+            Some((
+                estimate.labels(),
+                totals.workload(&estimate.node, &estimate.workload)?.0,
+            ))
+        });
+        let help = "A workload's estimated energy on its node, above the node's idle energy.";
+        family(out, Counter, &format!("{kind_name}_joules"), help, energy)
+    }
+}
+
+impl Estimate {
+    fn labels(&self) -> Vec<(&str, &str)> {
+        let Workload { id, namespace, .. } = &*self.workload;
+        let name = Some(&self.workload.name).filter(|name| !name.is_empty());
+        let (name, node) = (name.unwrap_or(id), ("node", &*self.node));
+        match self.workload.kind {
+            Kind::Pod => vec![("namespace", namespace), ("pod", name), ("uid", id), node],
+            Kind::Vm => {
+                let flavor = ("flavor", &*self.workload.vm_type);
+                vec![
+                    ("project", namespace),
+                    ("vm", name),
+                    ("id", id),
+                    flavor,
+                    node,
+                ]
+            }
+        }
+    }
+}
+
+type Label = (&'static str, &'static str);
+
+fn parts([idle, workloads, system]: [f64; 3]) -> [(Label, f64); 3] {
+    let named = [("idle", idle), ("workloads", workloads), ("system", system)];
+    named.map(|(part, value)| (("part", part), value))
+}
+
+fn provenance(source: Source, scope: Scope) -> [Label; 2] {
+    [("source", source.as_str()), ("scope", scope.as_str())]
+}
+
+fn family(
+    out: &mut DescriptorEncoder,
+    kind: MetricType,
+    name: &str,
+    help: &str,
+    series: impl IntoIterator<Item = (impl EncodeLabelSet, f64)>,
+) -> fmt::Result {
+    let mut family = out.encode_descriptor(name, help, None, kind)?;
+    series.into_iter().try_for_each(|(labels, value)| {
+        let mut one = family.encode_family(&labels)?;
+        match kind {
+            Counter => one.encode_counter::<NoLabelSet, _, f64>(&value, None),
+            _ => one.encode_gauge(&value),
+        }
+    })
+}
+
+impl Collector for Scrape {
+    fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
+        self.server(&mut out)?;
+        self.health(&mut out)?;
+        if self.replica.leader {
+            self.energy(&mut out)?;
+            self.workloads(&mut out, Kind::Pod)?;
+            self.workloads(&mut out, Kind::Vm)?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Scrape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the scrape at {}", self.now)
+    }
+}
