@@ -155,7 +155,8 @@ END
 # The sandbox's first process.
 inside_sandbox() {
   isolate
-  control_plane "$NODE_IP" '*' --endpoint-reconciler-type=lease
+  control_plane "$NODE_IP" '*' --endpoint-reconciler-type=lease \
+    --feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true
   start_containerd
   start_kubelet
   touch "$CLUSTER/ready"
