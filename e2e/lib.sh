@@ -39,6 +39,9 @@ skip() { echo "SKIP $SUITE: $1 ($2)" | tee -a "$RESULTS"; }
 # holds EXPRESSION: arithmetic on decimals, as in `holds "$busy > 3 * $idle"`. An empty operand fails.
 holds() { jq -en "$1" >/dev/null; }
 
+# near FOUND EXPECTED TOLERANCE: the last as a fraction of EXPECTED.
+near() { holds "(($1) / ($2) - 1 | fabs) <= $3"; }
+
 # prints TEXT COMMAND...: the command succeeds, and its whole output is TEXT.
 prints() {
   local output
