@@ -71,8 +71,8 @@ impl Listing {
         let cells = |row| shown().map(|(.., cell)| cell(row)).collect();
         let table = output::table(&header, rows.iter().map(cells));
         match table.split_once('\n') {
-            _ if !self.no_headers => table,
-            Some((_, body)) => body.to_owned(),
+            Some((_, body)) if self.no_headers => body.to_owned(),
+            Some(_) => table,
             None => String::new(),
         }
     }

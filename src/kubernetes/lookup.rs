@@ -77,6 +77,11 @@ impl Status {
     pub fn is_ready(&self) -> bool {
         (self.conditions.iter()).any(|held| held.r#type == "Ready" && held.status == "True")
     }
+
+    /// Whether a scheduler has placed it or said why not.
+    pub fn was_considered(&self) -> bool {
+        (self.conditions.iter()).any(|held| held.r#type == "PodScheduled")
+    }
 }
 
 #[derive(Clone)]

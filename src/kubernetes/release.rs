@@ -1,6 +1,5 @@
 //! Finds what the chart installed in a cluster, by the labels and names that the chart gives it.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec};
@@ -67,26 +66,14 @@ impl Release {
         };
         let selection = ListParams::default().labels(&format!("{OURS},{COMPONENT}=server"));
         let listed = services.list_metadata(&selection).await;
-        let mut listed = listed
-            .map_err(lookup::Error::during("list services"))?
-            .items;
-        // Each replica has a Service too, with a longer name.
-        listed.sort_by_key(|service| service.name_any().len());
-        let mut releases = BTreeMap::new();
-        for service in listed {
-            let namespace = service.namespace().unwrap_or_default();
-            let instance = service.labels().get(INSTANCE).cloned().unwrap_or_default();
-            releases
-                .entry((namespace, instance))
-                .or_insert(service.name_any());
-        }
-        let release = |((namespace, instance), name)| Self {
+        let listed = listed.map_err(lookup::Error::during("list services"))?;
+        let releases = listed.iter().map(|service| Self {
             cluster: cluster.clone(),
-            namespace,
-            name,
-            instance,
-        };
-        Ok(releases.into_iter().map(release).collect())
+            namespace: service.namespace().unwrap_or_default(),
+            name: service.name_any(),
+            instance: service.labels().get(INSTANCE).cloned().unwrap_or_default(),
+        });
+        Ok(releases.collect())
     }
 
     /// The pods of `server`, `scheduler` or `agent`.

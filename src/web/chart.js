@@ -76,7 +76,7 @@ export function chart(label, { xAxis, yText, nothing, tall }) {
 
     const heights = ({ values = [], base, dots }) =>
       dots?.map(([, value]) => value) ?? values.map((value, at) => value + (base?.[at] ?? 0));
-    const levels = roundTicks(Math.max(...series.flatMap(heights).filter(known)), 4);
+    const levels = roundTicks(Math.max(...series.flatMap(heights).filter(known)), tall ? 6 : 5);
     const [left, right, floor] = [MARGIN.left, width - MARGIN.right, height - MARGIN.bottom];
     x = scale(xs[0], xs.at(-1), left, right);
     const y = scale(0, levels.at(-1), floor, MARGIN.top);

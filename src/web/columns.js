@@ -63,7 +63,7 @@ export const workload = {
   },
   node: { title: "Node", cell: (row) => nodeLink(row.node) },
   watts: { title: "Power", kind: "number", hint: "Above its node’s idle power", cell: (row) => format.watts(row.watts) },
-  bar: { title: "Share", kind: "grow minor", cell: (row, { most }) => bar([["work", row.watts]], most) },
+  bar: { title: "Against the largest", kind: "grow minor", cell: (row, { most }) => bar([["work", row.watts]], most) },
   cpu: { title: "Cores", kind: "number", cell: (row) => format.cores(row.usage?.cpuCores) },
   memory: { title: "Memory", kind: "number", cell: (row) => format.bytes(row.usage?.memoryBytes) },
   energy: { title: "Energy", kind: "number", hint: "Since it was first seen", cell: (row) => format.energy(row.joules) },

@@ -5,11 +5,11 @@ const TIME_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720].map((minutes) =
 
 export const scale = (low, high, from, to) => (value) => from + ((value - low) / (high - low || 1)) * (to - from);
 
-/** Round values from 0 to `high` or just above, about `wanted` steps apart. */
+/** Round values from 0 to `high` or just above, in `wanted` steps at most. */
 export function roundTicks(high, wanted) {
   const rough = (high > 0 ? high : 1) / wanted;
   const power = 10 ** Math.floor(Math.log10(rough));
-  const step = power * [1, 2, 2.5, 5, 10].find((factor) => factor * power >= rough);
+  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
   return Array.from({ length: Math.ceil((rough * wanted) / step - 1e-9) + 1 }, (_, at) => at * step);
 }
 

@@ -12,10 +12,9 @@ const LOAD = { text: format.percent, ticks: () => [0, 0.25, 0.5, 0.75, 1] };
 const FORECASTERS = { mlmvn: "Forecast (MLMVN)", recent: "Forecast (recent mean)" };
 const NO_FORECAST = { xs: [], series: [] };
 
-function curve({ node, curve, readings }) {
+function curve({ curve, readings }) {
   const dots = readings.filter(({ load }) => load <= 1).map(({ load, watts }) => [load, watts]);
-  const title = node.source === "catalog" ? "Catalog curve" : "Learned curve";
-  const line = { name: title, tone: "work", values: curve.map(({ watts }) => watts) };
+  const line = { name: "Power curve", tone: "work", values: curve.map(({ watts }) => watts) };
   const series = dots.length ? [{ name: "Meter readings", tone: "idle", dots }, line] : [line];
   return { xs: curve.map(({ load }) => load), series };
 }
@@ -62,7 +61,7 @@ function facts(node) {
     Host: node.host && nodeLink(node.host),
     GPUs: node.incomplete && "their power is not known",
     Energy: `${format.energy(node.joules)} since it was first seen`,
-    "Forecast error": Number.isFinite(ratio) && `${format.percent(ratio)} of that of repeating the last value`,
+    "Forecast error": Number.isFinite(ratio) && `${ratio.toFixed(2)} (squared; repeating the last value gives 1)`,
   };
   return Object.entries(rows).map(([label, value]) => value && [h("dt", {}, label), h("dd", {}, h("bdi", {}, value))]);
 }

@@ -10,6 +10,7 @@ import { POWER_PARTS, card, nodeLink, stat } from "../parts.js";
 import { table } from "../table.js";
 
 const ROWS = 6;
+const NAMED = 3;
 // The timeline has a point a minute. Several missing in a row are a gap, not a slope.
 const GAP_MS = 15 * 60_000;
 
@@ -29,10 +30,11 @@ function stack(timeline) {
 }
 
 function provenance(nodes) {
-  const fresh = nodes.filter((node) => !node.stale);
-  const bySource = Object.entries(Object.groupBy(fresh, (node) => node.source));
-  const sources = bySource.map(([source, members]) => `${format.whole(members.length)} ${source}`);
-  return sources.sort().reverse().join(", ");
+  const counted = (source) => {
+    const { length } = nodes.filter((node) => !node.stale && node.source === source);
+    return length ? `${format.whole(length)} ${source}` : [];
+  };
+  return ["metered", "modelled", "catalog"].flatMap(counted).join(", ");
 }
 
 function stats(fleet, nodes) {
@@ -59,19 +61,19 @@ function shadowFindings({ placements, agreed, wattsDifference } = { placements: 
     h(
       "p",
       { class: "note" },
-      `is what wattsched’s choices would have added, by its own estimate, for the ${format.count(placements, "workload")} ` +
-        `that others placed. It agreed with ${format.percent(agreed / placements)} of them.`,
+      `by estimate, had wattsched placed the ${format.count(placements, "workload")} that others did. ` +
+        `It agreed with ${format.whole(agreed)} of their choices.`,
     ),
   ];
 }
 
 function drainFindings({ nodes, savedWatts }) {
   if (!nodes.length) return h("p", { class: "note" }, "No node’s workloads would all fit elsewhere.");
-  const links = nodes.slice(0, ROWS).map(({ node }, at) => [at > 0 && ", ", nodeLink(node)]);
-  const rest = nodes.length > ROWS && ` and ${format.whole(nodes.length - ROWS)} more`;
+  const links = nodes.slice(0, NAMED).map(({ node }, at) => [at > 0 && ", ", nodeLink(node)]);
+  const rest = nodes.length > NAMED && ` and ${format.whole(nodes.length - NAMED)} more`;
   return [
     h("p", { class: "finding" }, `${format.watts(savedWatts)} less`),
-    h("p", { class: "note" }, "by estimate, with ", links, rest, " drained and switched off. wattsched drains nothing."),
+    h("p", { class: "note" }, "by estimate, if you drained and switched off ", links, rest, "."),
   ];
 }
 
