@@ -7,6 +7,7 @@ mod annotations;
 mod completions;
 mod config_args;
 mod connect_args;
+mod doctor;
 mod explain;
 mod export;
 mod extender;
@@ -58,6 +59,8 @@ enum Command {
     Export(export::Args),
     /// Manage the annotations that the server writes on pods
     Annotations(annotations::Args),
+    /// Check what wattsched depends on, and say how to mend what fails
+    Doctor(doctor::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
 }
@@ -74,6 +77,7 @@ impl Command {
             Self::Top(args) => top::run(args),
             Self::Explain(args) => explain::run(args),
             Self::Export(args) => export::run(&args),
+            Self::Doctor(args) => doctor::run(&args),
             Self::Completions(args) => completions::run(&args, Cli::command()),
         }
     }

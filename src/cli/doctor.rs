@@ -1,0 +1,75 @@
+//! `wattsched doctor`: checks what wattsched depends on, and says how to mend what fails.
+
+mod checks;
+mod cluster;
+mod fleet;
+mod sources;
+
+use std::path::{Path, PathBuf};
+
+use checks::{Check, Checks};
+
+use super::figures::count;
+use super::output::Output;
+use super::prometheus_args::PrometheusArgs;
+use super::server_args::{Place, ServerArgs};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Check only the machine whose proc/ and sys/ lie in DIR, as the agent would read it
+    #[arg(long, value_name = "DIR")]
+    host_root: Option<PathBuf>,
+    /// libvirt's read-only socket, if not the usual one
+    #[arg(long, value_name = "FILE")]
+    libvirt_socket: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    prometheus: PrometheusArgs,
+    #[command(flatten)]
+    server: ServerArgs,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(args: &Args) -> anyhow::Result<()> {
+    let mut checks = Vec::new();
+    let mut machine = args.host_root.as_deref();
+    if machine.is_none() {
+        let place = args.server.place().await;
+        let elsewhere = check_server(&args.server, place, &mut checks).await;
+        // With no sign of a server elsewhere, this may well be a machine that is to be measured.
+        if !elsewhere && cfg!(target_os = "linux") {
+            machine = Some(Path::new("/"));
+        }
+    }
+    if let Some(root) = machine {
+        checks.extend(sources::machine(root, args.libvirt_socket.as_deref()));
+    }
+    if let Some(source) = args.prometheus.source()? {
+        checks.extend(sources::prometheus(&source).await);
+    }
+
+    let checks = Checks { checks };
+    args.output.print(&checks, Checks::text)?;
+    match checks.failures() {
+        0 => Ok(()),
+        failures => anyhow::bail!("{} failed", count(failures, "check")),
+    }
+}
+
+/// Returns whether the server is, or is meant to be, on another machine.
+async fn check_server(server: &ServerArgs, place: Place, checks: &mut Vec<Check>) -> bool {
+    if place == Place::Cluster {
+        match server.release().await {
+            Ok(release) => checks.extend(cluster::check(&release).await),
+            Err(error) => {
+                let remedy = "Name the server with --server, or its cluster with --context. \
+                    In a cluster, you need the rights of the chart's reader Role.";
+                checks.push(Check::failure("server", format!("{error:#}"), remedy));
+                return server.means_cluster();
+            }
+        }
+    }
+    checks.extend(fleet::check(server.all().await.unwrap_or_else(|e| vec![Err(e)])).await);
+    place != Place::Local
+}

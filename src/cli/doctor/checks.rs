@@ -1,0 +1,122 @@
+//! The outcome of each check, and how they are shown.
+
+use clap::builder::styling::AnsiColor;
+use serde::Serialize;
+
+use crate::cli::terminal::{paint, plain};
+
+const LINE_WIDTH: usize = 100;
+const NAMED: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Ok,
+    /// Worth knowing, and may well be meant.
+    Note,
+    Warning,
+    Failure,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Check {
+    pub subject: String,
+    pub status: Status,
+    pub detail: String,
+    pub remedy: Option<String>,
+}
+
+impl Check {
+    pub fn ok(subject: &str, detail: impl Into<String>) -> Self {
+        Self {
+            remedy: None,
+            ..Self::new(Status::Ok, subject, detail, "")
+        }
+    }
+
+    pub fn failure(subject: &str, detail: impl Into<String>, remedy: &str) -> Self {
+        Self::new(Status::Failure, subject, detail, remedy)
+    }
+
+    pub fn new(status: Status, subject: &str, detail: impl Into<String>, remedy: &str) -> Self {
+        Self {
+            subject: subject.to_owned(),
+            status,
+            detail: detail.into(),
+            remedy: Some(remedy.to_owned()),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Checks {
+    pub checks: Vec<Check>,
+}
+
+impl Checks {
+    pub fn failures(&self) -> usize {
+        let failed = |check: &&Check| check.status == Status::Failure;
+        self.checks.iter().filter(failed).count()
+    }
+
+    pub fn text(&self) -> String {
+        let subjects = self.checks.iter().map(|check| check.subject.len());
+        let width = subjects.max().unwrap_or_default();
+        let indent = "FAIL  ".len() + width + 2;
+        let lines = self.checks.iter().map(|check| {
+            let (word, colour) = match check.status {
+                Status::Ok => ("ok  ", AnsiColor::Green),
+                Status::Note => ("note", AnsiColor::Cyan),
+                Status::Warning => ("WARN", AnsiColor::Yellow),
+                Status::Failure => ("FAIL", AnsiColor::Red),
+            };
+            let paragraphs = [&check.detail].into_iter().chain(&check.remedy);
+            let room = LINE_WIDTH.saturating_sub(indent);
+            let prose: Vec<_> = paragraphs.flat_map(|text| wrap(text, room)).collect();
+            let prose = prose.join(&format!("\n{:indent$}", ""));
+            let word = paint(colour.on_default().bold(), word);
+            format!("{word}  {:width$}  {prose}", check.subject)
+        });
+        lines.collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// Never breaks a `command`, so that it can be copied.
+fn wrap(text: &str, width: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    let mut quoted = false;
+    let between_words = |c: char| {
+        quoted ^= c == '`';
+        c.is_whitespace() && !quoted
+    };
+    for word in text.split(between_words).map(plain) {
+        match lines.last_mut() {
+            Some(line) if line.len() + word.len() < width => line.extend([" ", &word]),
+            _ => lines.push(word),
+        }
+    }
+    lines
+}
+
+/// "a, b, c and 7 more".
+pub fn some_of(names: &[impl AsRef<str>]) -> String {
+    let first: Vec<_> = names.iter().take(NAMED).map(AsRef::as_ref).collect();
+    match names.len().saturating_sub(NAMED) {
+        0 => first.join(", "),
+        rest => format!("{} and {rest} more", first.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_stays_on_one_line() {
+        let lines = wrap("Now run `kubectl get pods` once\u{1b} more.", 12);
+        assert_eq!(
+            lines,
+            ["Now run", "`kubectl get pods`", "once\u{fffd}", "more."]
+        );
+    }
+}

@@ -1,0 +1,174 @@
+//! The checks of a release's pods and rights, and of the pods that wait for its scheduler.
+
+use std::time::Duration;
+
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
+use kube::ResourceExt;
+
+use super::checks::{Check, Status, some_of};
+use crate::cli::figures::count;
+use crate::kubernetes::lookup::{self, Error, ListedPod};
+use crate::kubernetes::release::Release;
+use crate::telemetry::now;
+
+const PATIENCE: Duration = Duration::from_mins(1);
+/// What the server cannot work without: verb, API group and resource.
+const NEEDED: [[&str; 3]; 7] = [
+    ["list", "", "nodes"],
+    ["watch", "", "nodes"],
+    ["list", "", "pods"],
+    ["watch", "", "pods"],
+    ["create", "authentication.k8s.io", "tokenreviews"],
+    ["get", "coordination.k8s.io", "leases"],
+    ["update", "coordination.k8s.io", "leases"],
+];
+
+pub async fn check(release: &Release) -> Vec<Check> {
+    let mut checks = vec![Check::ok(
+        "release",
+        format!("{}/{}", release.namespace, release.name),
+    )];
+    for component in ["server", "scheduler", "agent"] {
+        let subject = format!("{component} pods");
+        match release.pods(component).await {
+            Ok(pods) => {
+                checks.push(readiness(release, &subject, &pods));
+                if let ("server", Some(pod)) = (component, pods.first()) {
+                    let rights = rights(release, pod).await;
+                    checks.push(rights.unwrap_or_else(|error| unchecked("permissions", &error)));
+                }
+            }
+            Err(error) => checks.push(unchecked(&subject, &error)),
+        }
+    }
+    let waiting = waiting(release).await;
+    checks.push(waiting.unwrap_or_else(|error| unchecked("pending pods", &error)));
+    checks
+}
+
+fn unchecked(subject: &str, error: &Error) -> Check {
+    if error.is_forbidden() {
+        let detail = "not checked, since you lack the right to";
+        Check::new(
+            Status::Note,
+            subject,
+            detail,
+            "Ask a cluster administrator to run this.",
+        )
+    } else {
+        Check::failure(
+            subject,
+            error.to_string(),
+            "See whether kubectl reaches the cluster.",
+        )
+    }
+}
+
+fn readiness(release: &Release, subject: &str, pods: &[ListedPod]) -> Check {
+    let is_ready = |pod: &ListedPod| pod.status.as_ref().is_some_and(lookup::Status::is_ready);
+    let unready = pods.iter().filter(|pod| !is_ready(pod));
+    let unready: Vec<_> = unready.map(ResourceExt::name_any).collect();
+    match unready.first() {
+        None if pods.is_empty() => Check::new(
+            Status::Note,
+            subject,
+            "there are none",
+            &format!(
+                "Unless the chart's values switch them off, `kubectl -n {} get events` says why.",
+                release.namespace
+            ),
+        ),
+        None => Check::ok(subject, format!("{} ready", pods.len())),
+        Some(first) => Check::failure(
+            subject,
+            format!(
+                "{} of {} not ready: {}",
+                unready.len(),
+                pods.len(),
+                some_of(&unready)
+            ),
+            &format!(
+                "`kubectl -n {} describe pod {first}` says why.",
+                release.namespace
+            ),
+        ),
+    }
+}
+
+async fn rights(release: &Release, server: &ListedPod) -> Result<Check, Error> {
+    let has = async |[verb, group, resource]: [&str; 3]| {
+        let own = resource == "leases";
+        let right = ResourceAttributes {
+            verb: Some(verb.to_owned()),
+            group: Some(group.to_owned()),
+            resource: Some(resource.to_owned()),
+            namespace: own.then(|| release.namespace.clone()),
+            name: own.then(|| release.name.clone()),
+            ..ResourceAttributes::default()
+        };
+        release.cluster.allows(server, right).await
+    };
+    let mut missing = Vec::new();
+    for right @ [verb, _, resource] in NEEDED {
+        if !has(right).await? {
+            missing.push(format!("{verb} {resource}"));
+        }
+    }
+    Ok(if !missing.is_empty() {
+        let detail = format!("the server may not {}", missing.join(", "));
+        let remedy = "Restore the chart's roles and their bindings, with `helm upgrade`.";
+        Check::failure("permissions", detail, remedy)
+    } else if has(["patch", "", "pods"]).await? {
+        Check::ok("permissions", "the server has the rights that it needs")
+    } else {
+        let remedy = "Set the chart's annotations.enabled, or use `top pods --live`.";
+        Check::new(
+            Status::Note,
+            "permissions",
+            "the server may not annotate pods",
+            remedy,
+        )
+    })
+}
+
+/// A pod that a scheduler has turned down has a condition that says why. One without has not been
+/// looked at: the scheduler that it names is not running.
+async fn waiting(release: &Release) -> Result<Check, Error> {
+    let mut ignored = Vec::new();
+    let mut scheduler = String::new();
+    let take = |pod: ListedPod| {
+        let created = pod.creation_timestamp().map(|time| time.0.into());
+        let overdue = created.is_some_and(|time| now().since(time) > PATIENCE);
+        if overdue
+            && pod
+                .status
+                .as_ref()
+                .is_none_or(|status| !status.was_considered())
+        {
+            ignored.push(format!(
+                "{}/{}",
+                pod.namespace().unwrap_or_default(),
+                pod.name_any()
+            ));
+            scheduler = pod.spec.scheduler;
+        }
+    };
+    let unplaced = "spec.nodeName=,status.phase=Pending,spec.schedulerName!=default-scheduler";
+    release.cluster.each_pod(None, "", unplaced, take).await?;
+    Ok(if ignored.is_empty() {
+        Check::ok("pending pods", "none is waiting for a scheduler")
+    } else {
+        Check::new(
+            Status::Warning,
+            "pending pods",
+            format!(
+                "no scheduler has looked at {}: {}",
+                count(ignored.len(), "pod"),
+                some_of(&ignored)
+            ),
+            &format!(
+                "See that a scheduler named {scheduler} runs; ours has the chart's scheduler.name."
+            ),
+        )
+    })
+}

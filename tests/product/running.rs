@@ -1,0 +1,98 @@
+//! The binary as a command, and as a server on a free port.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Output, Stdio};
+use std::thread;
+
+use serde_json::{Value, json};
+
+/// With an empty environment, so that no kubeconfig or `WATTSCHED_` variable of the user's counts.
+pub fn wattsched(line: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_wattsched"));
+    command.args(line.split_whitespace()).env_clear();
+    command
+}
+
+/// The standard output of a command that must have succeeded.
+pub fn printed(output: Output) -> String {
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{errors}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// The standard error of a command that must have failed, and not by a panic.
+pub fn refusal(output: Output) -> String {
+    let errors = String::from_utf8(output.stderr).unwrap();
+    assert!(matches!(output.status.code(), Some(1 | 2)), "{errors}");
+    errors
+}
+
+/// Ten seconds of a node with 16 threads, up to now. `more` adds or replaces fields.
+pub fn sample(node: &str, more: &Value) -> Value {
+    let mut sample = json!({
+        "node": node, "end": jiff::Timestamp::now(), "seconds": 10,
+        "hardware": {"threads": 16, "memoryBytes": 64e9},
+        "usage": {"cpuCores": 8, "memoryBytes": 16e9},
+    });
+    (sample.as_object_mut().unwrap()).extend(more.as_object().unwrap().clone());
+    sample
+}
+
+pub struct Server {
+    child: Child,
+    pub url: String,
+}
+
+impl Server {
+    pub fn start(flags: &str) -> Self {
+        let mut serve = wattsched(&format!("serve --listen 127.0.0.1:0 {flags}"));
+        let mut child = serve.stderr(Stdio::piped()).spawn().unwrap();
+        let mut log = BufReader::new(child.stderr.take().unwrap()).lines();
+        let address = |line: String| Some(line.split_once("listening on ")?.1.to_owned());
+        let url = log.find_map(|line| address(line.unwrap())).unwrap();
+        // A pipe that nobody reads would stop the server once it is full.
+        thread::spawn(move || log.count());
+        Self { child, url }
+    }
+
+    /// Runs a command against this server.
+    pub fn run(&self, line: &str) -> Output {
+        let mut command = wattsched(&format!("{line} --server {}", self.url));
+        command.output().unwrap()
+    }
+
+    pub fn json(&self, line: &str) -> Value {
+        serde_json::from_str(&printed(self.run(&format!("{line} -o json")))).unwrap()
+    }
+
+    pub async fn get(&self, path: &str) -> reqwest::Response {
+        let request = client().get(format!("{}{path}", self.url));
+        request.send().await.unwrap()
+    }
+
+    pub async fn post(&self, path: &str, body: &Value) -> Value {
+        let request = client().post(format!("{}{path}", self.url)).json(body);
+        let response = request.send().await.unwrap();
+        let (status, reply) = (response.status(), response.json().await.unwrap());
+        assert!(status.is_success(), "{reply}");
+        reply
+    }
+
+    pub async fn ingest(&self, samples: &[Value]) {
+        let reply = self.post("/v1/samples", &json!({"samples": samples})).await;
+        assert_eq!(reply["accepted"], samples.len(), "{reply}");
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+fn client() -> reqwest::Client {
+    #[allow(deprecated)]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder().no_proxy().build().unwrap()
+}
