@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# `kubectl wattsched` and the dashboard against the chart's release. Source it once the scheduler has
+# placed the pod `busy` and the server has annotated it, with harness/release.sh loaded.
+
+source e2e/checks/dashboard.sh
+
+mkdir "$WORK/plugins"
+ln -s "$(type -P wattsched)" "$WORK/plugins/kubectl-wattsched"
+plugin() { PATH=$WORK/plugins:$PATH kubectl wattsched "$@"; }
+
+check "top pods gives the pod's watts" matches '^busy +[0-9.]+ +catalog +wall$' plugin top pods
+check "top pods takes kubectl's flags, before the subcommand too" \
+  matches '^default +busy +main +[0-9.]+ .* real-0 ' plugin -n other top pods -A -l group=busy --containers -o wide
+check "top pods leaves out what a selector does not match" matches '^No pods found' plugin top pods -l group=none
+check "top pods --live finds the server" matches '^busy +[0-9.]+ +[0-9.]+ +[0-9]+Mi' plugin top pods --live -l group=busy
+check "top namespaces sums the pods" matches '^default +[0-9.]+ +[0-9]+% +1/1' plugin top namespaces
+check "top nodes takes a selector" matches '^real-0 +[0-9.]+ .* fresh$' plugin top nodes -l kubernetes.io/hostname=real-0
+check "score ranks the node" matches '^real-0 +100 ' plugin score --cpu 10m --memory 16Mi
+check "explain says where the pod went" matches 'went to real-0' plugin explain busy
+check "doctor finds nothing failing" matches '^ok +permissions' plugin doctor
+check "a namespace without the release is named" \
+  refuses 'not installed in the namespace default' plugin top nodes --server-namespace default
+
+kubectl create role pod-lister --verb list --resource pods >/dev/null
+kubectl create rolebinding pod-lister --role pod-lister --user tenant >/dev/null
+defer kubectl delete role,rolebinding pod-lister
+kubectl config view --raw -o json | jq '.users[0].user.as = "tenant"' >"$WORK/tenant.kubeconfig"
+check "top pods needs only the right to list pods" \
+  eventually 10 matches '^busy +[0-9]' plugin top pods --kubeconfig "$WORK/tenant.kubeconfig"
+check "that right does not reach the server" refuses forbidden plugin top nodes --kubeconfig "$WORK/tenant.kubeconfig"
+
+ours get clusterrolebinding wattsched-server -o json | jq 'del(.metadata.resourceVersion)' >"$WORK/binding.json"
+kubectl delete -f "$WORK/binding.json" >/dev/null
+check "doctor names the rights that the server has lost" refuses 'FAIL +permissions.*list nodes' plugin doctor
+kubectl create -f "$WORK/binding.json" >/dev/null
+
+# Both grow with each sample, so they are read again if one came in between.
+report_matches_counters() {
+  local kwh joules
+  kwh=$(plugin report -o json | jq .total.kwh) &&
+    joules=$(call wattsched "" /metrics | awk '/^wattsched_node_joules_total/ { sum += $NF } END { print sum }') &&
+    echo "report: $kwh kWh; counters: $joules J" &&
+    holds "$joules > 0 and ($kwh * 3.6e6 / $joules - 1 | fabs) < 0.01"
+}
+check "report lists the pod's namespace" eventually 90 matches '^default +[0-9.]+' plugin report
+check "the report's total matches the nodes' energy counters within 1%" eventually 90 report_matches_counters
+
+check_dashboard "[{job_name: wattsched, scheme: https, honor_labels: true,
+  tls_config: {ca_file: $WORK/ca.crt, server_name: wattsched.$NAMESPACE.svc},
+  static_configs: [{targets: ['$(ours get service wattsched -o 'jsonpath={.spec.clusterIP}'):7420']}]}]" \
+  'vm_watts|model_error|last_score'
