@@ -15,6 +15,7 @@ mod figures;
 mod log_args;
 mod output;
 mod plugin;
+mod power;
 mod prometheus_args;
 mod ranking;
 mod report;
@@ -55,6 +56,8 @@ enum Command {
     Report(report::Args),
     /// Say why a pod or VM went where it did
     Explain(explain::Args),
+    /// Train, check and apply power models on files
+    Power(power::Args),
     /// Write history from Prometheus as files to train, backtest and simulate on
     Export(export::Args),
     /// Manage the annotations that the server writes on pods
@@ -76,6 +79,7 @@ impl Command {
             Self::Score(args) => score::run(args),
             Self::Top(args) => top::run(args),
             Self::Explain(args) => explain::run(args),
+            Self::Power(args) => power::run(args),
             Self::Export(args) => export::run(&args),
             Self::Doctor(args) => doctor::run(&args),
             Self::Completions(args) => completions::run(&args, Cli::command()),

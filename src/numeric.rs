@@ -29,6 +29,12 @@ pub fn root_mean_square(values: impl IntoIterator<Item = f64>) -> f64 {
     mean(values.into_iter().map(|value| value * value)).sqrt()
 }
 
+/// The standard deviation of `values` about their own mean.
+pub fn deviation(values: &[f64]) -> f64 {
+    let centre = mean(values.iter().copied());
+    root_mean_square(values.iter().map(|value| value - centre))
+}
+
 pub fn dot(left: &[f64], right: &[f64]) -> f64 {
     left.iter().zip(right).map(|(a, b)| a * b).sum()
 }

@@ -9,6 +9,7 @@ mod attribution;
 mod catalog;
 mod class;
 mod curve;
+mod evaluation;
 mod forest;
 mod learner;
 mod model;
@@ -19,6 +20,11 @@ pub use attribution::{Attribution, Estimator, Share};
 pub use catalog::{catalog, to_wall};
 pub use class::ClassModel;
 pub use curve::{Curve, CurveError};
+pub use evaluation::{Errors, Split, compare};
 pub use learner::{Job, Learner, Reading, Trained};
 pub use model::{Model, Preset, Training};
 pub use samples::{Column, Load, Samples};
+pub use tree::{Leaf, Node, Term, Tree};
+
+#[cfg(test)]
+mod tests;

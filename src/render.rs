@@ -2,6 +2,8 @@
 //!
 //! Every text is escaped, so a figure can be put straight into a page.
 
+pub mod attribution;
+
 use plotters::coord::Shift;
 use plotters::prelude::{
     ChartBuilder, Color, DrawingArea, DrawingAreaErrorKind, IntoDrawingArea, IntoFont, PathElement,

@@ -17,17 +17,34 @@ pub const fn at(i: usize, j: usize) -> usize {
 }
 
 /// Adds one row, counted `weight` times.
-#[inline]
-pub fn add_row(sums: &mut [f64], row: &[f64], weight: f64) {
+pub fn add_row<T: Copy + Into<f64>>(sums: &mut [f64], row: &[T], weight: f64) {
     let mut rest = sums;
-    for (i, value) in row.iter().enumerate() {
+    for (i, &value) in row.iter().enumerate() {
         let (line, tail) = rest.split_at_mut(i + 1);
-        let factor = weight * value;
-        for (sum, other) in line.iter_mut().zip(row) {
-            *sum += factor * other;
+        let factor = weight * value.into();
+        for (sum, &other) in line.iter_mut().zip(row) {
+            *sum += factor * other.into();
         }
         rest = tail;
     }
+}
+
+/// [`add_row`] for a width that is known at compile time, in straight-line code.
+pub fn add_short_row<const WIDTH: usize>(sums: &mut [f64], row: &[f32]) {
+    let row = &row[..WIDTH];
+    let row: [f64; WIDTH] = std::array::from_fn(|i| row[i].into());
+    let sums = &mut sums[..len(WIDTH)];
+    macro_rules! lines {
+        ($($i:literal)*) => {$(
+            if let Some(factor) = row.get($i) {
+                for (sum, value) in sums[len($i)..len($i + 1)].iter_mut().zip(&row) {
+                    *sum += factor * value;
+                }
+            }
+        )*};
+    }
+    const { assert!(WIDTH <= 13) };
+    lines!(0 1 2 3 4 5 6 7 8 9 10 11 12);
 }
 
 #[inline]

@@ -81,23 +81,29 @@ impl ClassModel {
         let cpu_columns = || (0..columns.len()).filter(|&i| columns[i].is_cpu());
         let familiar: f64 = cpu_columns().map(|i| row[i].min(largest[i])).sum();
         let covered = familiar.min(*most);
-        // The trees answer for `covered` cores, but never for less than the least they saw.
-        let trust = if covered < *least && rise(*least) > 0.0 {
-            rise(covered) / rise(*least)
-        } else {
-            1.0
-        };
         let beyond = cpu.0 - covered;
         let per_core = if beyond > 1e-9 {
             (rise(cpu.0) - rise(covered)) / beyond
         } else {
             0.0
         };
-        let mut rates = trees.rates(row);
-        rates.base = rates.base * trust + per_core * (familiar - covered);
+        // The trees are asked at the nearest load that they saw, and answer for `covered` cores.
+        let nearest = covered.max(*least);
+        let trust = if rise(nearest) > 0.0 {
+            rise(covered) / rise(nearest)
+        } else {
+            1.0
+        };
+        let mut asked = row.to_vec();
+        for i in cpu_columns() {
+            asked[i] = row[i].min(largest[i]) * (nearest / familiar.max(1e-12));
+        }
+        let mut rates = trees.rates(&asked);
+        rates.base *= trust;
         rates.weights.iter_mut().for_each(|weight| *weight *= trust);
-        for i in cpu_columns().filter(|&i| row[i] > largest[i]) {
-            rates.weights[i] += per_core * (1.0 - largest[i] / row[i]);
+        for i in cpu_columns().filter(|&i| row[i] > 0.0) {
+            let uncovered = (row[i] - asked[i] * covered / nearest.max(1e-12)).max(0.0);
+            rates.weights[i] = (rates.weights[i] * asked[i] + per_core * uncovered) / row[i];
         }
         (rates, per_core)
     }

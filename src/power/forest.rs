@@ -7,73 +7,104 @@ use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
 use super::tree::{Grid, Grown, Growth, Tree};
-use crate::numeric::{mean, root_mean_square};
+use crate::numeric::deviation;
 
+const BLOCKS: usize = 500;
+/// The fraction of the blocks that each tree sees.
+const SEEN: f64 = 0.75;
 /// A tree sees no more rows than this. With more data, the trees differ more instead.
 const MOST_ROWS: usize = 50_000;
+/// Where a tree reads more values than this, there are fewer trees, down to `LEAST_TREES`.
+const VALUES_PER_TREE: usize = 200_000;
+const LEAST_TREES: usize = 8;
 /// The sizes tried, as the least gain of a split over the targets' total sum of squares.
 const CUTS: [f64; 8] = [f64::INFINITY, 1e-2, 2e-3, 5e-4, 1e-4, 3e-5, 1e-5, 1e-6];
 const MOST_ROWS_TO_VALIDATE: usize = 20_000;
 
-/// Grows `count` trees. `value(row, input)` is what the grid was made from.
+type PerCut = [f64; CUTS.len()];
+
+/// Grows up to `most_trees` on a grid that was made from `targets` and `value(row, input)`.
+/// `causes` are the inputs that are trusted beyond the values seen.
 pub fn grow(
     grid: &Grid,
     targets: &[f64],
     value: impl Fn(usize, usize) -> f64 + Sync,
-    count: usize,
+    causes: &[usize],
+    most_trees: usize,
     seed: u64,
 ) -> Vec<Tree> {
-    let block = targets.len().div_ceil(400);
+    let block = targets.len().div_ceil(BLOCKS);
     let blocks = targets.len().div_ceil(block);
-    let seen = (blocks as f64 * 0.7).ceil() as usize;
-    let thinning = (seen * block).div_ceil(MOST_ROWS);
-    let rows = seen * block / thinning;
-    let centre = mean(targets.iter().copied());
-    let spread = root_mean_square(targets.iter().map(|target| target - centre));
-    let cuts = CUTS.map(|cut| cut * (rows as f64 * spread * spread).max(1e-3));
+    let drawn = (blocks as f64 * SEEN).ceil() as usize;
+    let thinning = (drawn * block).div_ceil(MOST_ROWS);
+    let rows = drawn * block / thinning;
+    let affordable = most_trees * VALUES_PER_TREE / (rows * grid.inputs());
+    let count = most_trees.min(affordable.max(LEAST_TREES));
+    let total = (rows as f64 * deviation(targets).powi(2)).max(1e-3);
+    let cuts = CUTS.map(|cut| cut * total);
     let growth = Growth {
         least_leaf: (rows / 1000).max(8),
         least_gain: cuts[CUTS.len() - 1],
-        shrinkage: 10.0,
-        tried_inputs: 0.6,
+        least_evidence: 4.0,
+        shrinkage: 15.0,
+        tried_inputs: 0.5,
         clamp: true,
     };
     let member = |index: usize| {
         let seed = seed.wrapping_mul(1024).wrapping_add(index as u64);
-        let mut is_seen: Vec<bool> = (0..blocks).map(|block| block < seen).collect();
+        let mut is_seen: Vec<bool> = (0..blocks).map(|block| block < drawn).collect();
         is_seen.shuffle(&mut ChaCha8Rng::seed_from_u64(seed));
         let rows = (0..targets.len()).filter(|row| is_seen[row / block]);
         let rows = rows.skip(index % thinning).step_by(thinning);
-        let tree = growth.grow(grid, rows.map(|row| row as u32).collect(), seed);
+        let mut tree = growth.grow(grid, rows.map(|row| row as u32).collect(), seed);
+        tree.release(causes);
         (tree, is_seen)
     };
     let members: Vec<(Grown, Vec<bool>)> = (0..count).into_par_iter().map(member).collect();
 
     let misses = |row: usize| {
-        let (mut sums, mut judges) = ([0.0; CUTS.len()], 0.0);
-        for (tree, _) in members.iter().filter(|(_, is_seen)| !is_seen[row / block]) {
-            add_predictions(tree, &cuts, |input| value(row, input), &mut sums);
-            judges += 1.0;
-        }
-        (judges > 0.0).then(|| sums.map(|sum| (sum / judges - targets[row]).powi(2)))
+        let judges = members.iter().filter(|(_, is_seen)| !is_seen[row / block]);
+        let answers = judges.map(|(tree, _)| predictions(tree, &cuts, |input| value(row, input)));
+        squared_errors(answers, targets[row], count)
     };
     let every = targets.len().div_ceil(MOST_ROWS_TO_VALIDATE);
     let held_out = (0..targets.len()).into_par_iter().step_by(every);
     let misses: Vec<_> = held_out.with_min_len(1024).filter_map(misses).collect();
-    let errors: [f64; CUTS.len()] =
-        std::array::from_fn(|size| misses.iter().map(|row| row[size]).sum());
+    let errors: PerCut = std::array::from_fn(|size| misses.iter().map(|row| row[size]).sum());
     let best = (0..CUTS.len()).min_by(|&a, &b| errors[a].total_cmp(&errors[b]));
     let cut = cuts[best.unwrap_or(0)];
     members.into_iter().map(|(tree, _)| tree.cut(cut)).collect()
 }
 
-/// Adds what `tree` predicts when cut at each of `cuts`, which fall.
-fn add_predictions(tree: &Grown, cuts: &[f64], value: impl Fn(usize) -> f64, sums: &mut [f64]) {
+/// What `tree` predicts when cut at each of `cuts`, which fall.
+fn predictions(tree: &Grown, cuts: &PerCut, value: impl Fn(usize) -> f64) -> PerCut {
     let mut node = tree;
-    for (&cut, sum) in cuts.iter().zip(sums) {
+    cuts.map(|cut| {
         while let Some(fork) = node.fork.as_ref().filter(|fork| fork.gain > cut) {
             node = &fork.children[usize::from(value(fork.input) > fork.threshold)];
         }
-        *sum += node.fit.predict(&value);
+        node.fit.predict(&value)
+    })
+}
+
+/// The squared error to expect of an average of `count` trees, given the answers of the few that
+/// did not see the row. Their average is noisier, by `variance · (1/few − 1/count)`.
+fn squared_errors(
+    answers: impl Iterator<Item = PerCut>,
+    target: f64,
+    count: usize,
+) -> Option<PerCut> {
+    let (mut few, mut sums) = (0.0, [(0.0, 0.0); CUTS.len()]);
+    for answer in answers {
+        few += 1.0;
+        for ((sum, squares), value) in sums.iter_mut().zip(answer) {
+            *sum += value - target;
+            *squares += (value - target).powi(2);
+        }
     }
+    let expected = |(sum, squares): (f64, f64)| {
+        let variance = (squares - sum * sum / few) / (few - 1.0);
+        (sum / few).powi(2) - variance * (few.recip() - (count as f64).recip())
+    };
+    (few > 1.0).then(|| sums.map(expected))
 }

@@ -242,3 +242,6 @@ fn bounded(load: &Load) -> Load {
     }
     load
 }
+
+#[cfg(test)]
+mod tests;

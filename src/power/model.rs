@@ -51,7 +51,7 @@ pub struct Training {
     pub precision: u8,
     /// The 0.1% quantile of the watts if not given.
     pub idle: Option<Watts>,
-    /// How many trees the default preset averages.
+    /// The most trees that the default preset averages.
     pub trees: usize,
     pub seed: u64,
 }
@@ -115,11 +115,23 @@ impl Training {
         let regressors = if slopes { inputs } else { 0 };
         let grid = Grid::new(&targets, (inputs, regressors), value, self.precision);
         let trees = match self.preset {
-            Preset::Default => forest::grow(&grid, &targets, value, self.trees.max(1), self.seed),
+            Preset::Default => {
+                let is_cpu = |&input: &usize| columns.get(input).is_none_or(Column::is_cpu);
+                let causes: Vec<usize> = (0..inputs).filter(is_cpu).collect();
+                forest::grow(
+                    &grid,
+                    &targets,
+                    value,
+                    &causes,
+                    self.trees.max(1),
+                    self.seed,
+                )
+            }
             Preset::Paper => {
                 let growth = Growth {
                     least_leaf: samples.len().div_ceil(100).max(30),
                     least_gain: 20.0,
+                    least_evidence: 0.0,
                     shrinkage: 0.0,
                     tried_inputs: 1.0,
                     clamp: false,
@@ -197,15 +209,15 @@ impl Model {
         for leaf in self.trees().iter().map(|tree| tree.leaf(value)) {
             base += part * leaf.base;
             for term in &leaf.terms {
-                // Clamped from above, each unit weighs less. Clamped from below, nobody uses the
-                // difference, so it joins the base. Either way the parts add up to the prediction.
+                // Above the leaf's range, every unit gets the mean weight. Below it, nobody uses the
+                // difference, so that joins the base. Either way the parts add up to the prediction.
                 let used = value(term.input);
-                let counted = if used > term.high {
+                let within = if used > term.high {
                     term.high / used
                 } else {
                     1.0
                 };
-                weights[term.input] += part * term.weight * counted;
+                weights[term.input] += part * (term.weight * within + term.beyond * (1.0 - within));
                 base += part * term.weight * (term.low - used).max(0.0);
             }
         }
@@ -225,7 +237,7 @@ impl TryFrom<Parts> for Model {
             return Err(ModelError::Format(parts.format));
         }
         let Parts { columns, trees, .. } = &parts;
-        let is_known = |column: &Column| column.feature < Usage::FEATURES.len();
+        let is_known = |column: &Column| column.feature < Some(Usage::FEATURES.len());
         if !(1..=MOST_COLUMNS).contains(&columns.len()) || !columns.iter().all(is_known) {
             return Err(ModelError::Damaged("its columns are not features"));
         }

@@ -39,21 +39,26 @@ impl Load {
 pub struct Column {
     /// Empty where a file has no types.
     pub kind: String,
-    /// An index into [`Usage::FEATURES`].
-    pub feature: usize,
+    /// An index into [`Usage::FEATURES`]. `None` for any other column, which `kind` then names.
+    pub feature: Option<usize>,
 }
 
 impl Column {
     pub fn is_cpu(&self) -> bool {
-        self.feature == 0
+        self.feature == Some(0)
     }
 }
 
 /// As a power file heads it.
 impl fmt::Display for Column {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let dot = if self.kind.is_empty() { "" } else { "." };
-        write!(f, "{}{dot}{}", self.kind, Usage::FEATURES[self.feature])
+        match (
+            &*self.kind,
+            self.feature.map(|index| Usage::FEATURES[index]),
+        ) {
+            (name, None) | ("", Some(name)) => f.write_str(name),
+            (kind, Some(feature)) => write!(f, "{kind}.{feature}"),
+        }
     }
 }
 
@@ -90,7 +95,7 @@ impl Samples {
                     .filter(used)
                     .map(|feature| Column {
                         kind: kind.to_owned(),
-                        feature,
+                        feature: Some(feature),
                     }),
             );
         }
@@ -104,12 +109,8 @@ impl Samples {
         }
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.watts.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.watts.is_empty()
     }
 
     pub fn row(&self, index: usize) -> &[f64] {
@@ -146,7 +147,7 @@ pub(super) fn columns_of<'a>(
     let start = find(kind).or_else(|| find(OTHER)).unwrap_or(columns.len());
     (start..columns.len())
         .take_while(move |&i| columns[i].kind == columns[start].kind)
-        .map(|i| (i, columns[i].feature))
+        .filter_map(|i| Some((i, columns[i].feature?)))
 }
 
 /// Sums use per type into one row.

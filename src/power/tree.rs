@@ -33,7 +33,7 @@ pub struct Leaf {
     pub rows: usize,
     /// The paper's `B`, in watts.
     pub base: f64,
-    /// The inputs whose weight is not zero.
+    /// The inputs that count.
     pub terms: Vec<Term>,
 }
 
@@ -45,11 +45,17 @@ pub struct Term {
     /// The input is clamped to these, so that a weight is not trusted beyond its evidence.
     pub low: f64,
     pub high: f64,
+    /// Watts per unit above `high`.
+    pub beyond: f64,
 }
 
 impl Leaf {
     pub(super) fn predict(&self, input: impl Fn(usize) -> f64) -> f64 {
-        let watts = |term: &Term| term.weight * input(term.input).max(term.low).min(term.high);
+        let watts = |term: &Term| {
+            let used = input(term.input);
+            term.weight * used.max(term.low).min(term.high)
+                + term.beyond * (used - term.high).max(0.0)
+        };
         self.base + self.terms.iter().map(watts).sum::<f64>()
     }
 }
@@ -87,7 +93,9 @@ impl Tree {
     pub(super) fn is_sound(&self, inputs: usize) -> bool {
         let sane = |value: f64| (0.0..=f64::MAX).contains(&value);
         let sound = |term: &Term| {
-            term.input < inputs && sane(term.weight) && sane(term.low) && term.low <= term.high
+            term.input < inputs
+                && [term.weight, term.low, term.beyond].into_iter().all(sane)
+                && term.low <= term.high
         };
         let mut awaited = vec![0];
         let in_order = self.0.iter().enumerate().all(|(at, node)| {

@@ -18,7 +18,8 @@ const READINGS_TO_KNOW: u32 = 12;
 const STUCK_AFTER: Duration = Duration::from_mins(5);
 const STUCK_REPEATS: u32 = 4;
 const STUCK_SWING: f64 = 0.15;
-/// A repeated reading still describes a load that has moved it by less than this.
+/// A repeated reading still describes a load that, over three samples or more, should have moved
+/// it by less than this.
 const STEADY_SWING: f64 = 0.005;
 
 /// What a meter's reading is worth.
@@ -79,7 +80,7 @@ impl Guard {
         if is_old && swing > STUCK_SWING {
             (Reading::Stuck, false)
         } else {
-            (Reading::Plausible, swing < STEADY_SWING)
+            (Reading::Plausible, standing.repeats > 1 && swing < STEADY_SWING)
         }
     }
 

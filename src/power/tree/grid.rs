@@ -46,11 +46,11 @@ impl Grid {
         let (count, width) = (targets.len(), regressors + 2);
         let affordable = HISTOGRAM_BYTES / (inputs.max(1) * moments::len(width) * size_of::<f64>());
         let bins = affordable.min(count / ROWS_PER_BIN).clamp(8, 128);
-        let axis = |input| {
+        let measure = |input| {
             let values: Vec<f64> = (0..count).map(|row| value(row, input)).collect();
             Axis::new(&values, precision, bins)
         };
-        let axes: Vec<Axis> = (0..inputs).into_par_iter().map(axis).collect();
+        let axes: Vec<Axis> = (0..inputs).into_par_iter().map(measure).collect();
         let mut rows = vec![1.0; count * width];
         let lines = rows.par_chunks_mut(width).enumerate().with_min_len(4096);
         lines.for_each(|(row, line)| {
@@ -67,6 +67,33 @@ impl Grid {
         }
     }
 
+    pub fn inputs(&self) -> usize {
+        self.axes.len()
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.rows.len() / self.width
+    }
+
+    /// A copy of `rows` alone, with the same keys and bins.
+    pub(super) fn subset(&self, rows: &[u32]) -> Self {
+        let axis = |axis: &Axis| Axis {
+            keys: rows.iter().map(|&row| axis.keys[row as usize]).collect(),
+            bins: rows.iter().map(|&row| axis.bins[row as usize]).collect(),
+            edges: axis.edges.clone(),
+            ..*axis
+        };
+        let mut values = Vec::with_capacity(rows.len() * self.width);
+        for &row in rows {
+            values.extend_from_slice(self.row(row));
+        }
+        Self {
+            axes: self.axes.iter().map(axis).collect(),
+            rows: values,
+            ..*self
+        }
+    }
+
     pub(super) fn row(&self, row: u32) -> &[f32] {
         &self.rows[row as usize * self.width..][..self.width]
     }
@@ -76,13 +103,20 @@ impl Grid {
         moments::len(self.width)
     }
 
-    /// Adds `rows` to `sums`. `line` is scratch space of the grid's width.
+    /// Adds a row to moments.
     #[inline]
-    pub(super) fn accumulate(&self, row: u32, line: &mut [f64], sums: &mut [f64]) {
-        for (wide, &narrow) in line.iter_mut().zip(self.row(row)) {
-            *wide = f64::from(narrow);
+    pub(super) fn accumulate(&self, row: u32, sums: &mut [f64]) {
+        let row = self.row(row);
+        // Training spends most of its time here. With the width known, the loops unroll.
+        macro_rules! unrolled {
+            ($($width:literal)*) => {
+                match row.len() {
+                    $($width => moments::add_short_row::<$width>(sums, row),)*
+                    _ => moments::add_row(sums, row, 1.0),
+                }
+            };
         }
-        moments::add_row(sums, line, 1.0);
+        unrolled!(3 4 5 6 7 8 9 10 11 12 13);
     }
 
     /// The moments of `rows` in each bin of each input.
@@ -96,10 +130,10 @@ impl Grid {
         }
         let stride = self.stride();
         let mut sums = vec![0.0; self.axes.len() * self.bins * stride];
-        let (mut line, mut products) = (vec![0.0; self.width], vec![0.0; stride]);
+        let mut products = vec![0.0; stride];
         for &row in rows {
             products.fill(0.0);
-            self.accumulate(row, &mut line, &mut products);
+            self.accumulate(row, &mut products);
             for (axis, bins) in self.axes.iter().zip(sums.chunks_mut(self.bins * stride)) {
                 let bin = usize::from(axis.bins[row as usize]);
                 moments::add(&mut bins[bin * stride..][..stride], &products);

@@ -20,6 +20,8 @@ pub struct Growth {
     pub least_leaf: usize,
     /// The paper's τ: a split must lower the sum of squared errors by more than this, in W².
     pub least_gain: f64,
+    /// And by more than this many times the node's mean squared error, as noise alone would.
+    pub least_evidence: f64,
     /// A child is fitted as if it also had this many rows that follow its parent's fit.
     pub shrinkage: f64,
     /// The fraction of the inputs, drawn anew at each node, that it may split on.
@@ -30,6 +32,7 @@ pub struct Growth {
 
 /// A tree with a fit at every node, so that it can be cut anywhere.
 pub struct Grown {
+    /// Has a term for every input, in order.
     pub fit: Leaf,
     pub fork: Option<Box<Fork>>,
 }
@@ -68,6 +71,12 @@ impl Growth {
     }
 
     fn node(&self, grid: &Grid, sprout: Sprout) -> (Grown, Bounds) {
+        // Rows scattered over a large grid would each miss the cache, at every level below.
+        if (256..grid.len() / 5).contains(&sprout.rows.len()) {
+            let grid = grid.subset(sprout.rows);
+            let rows = &mut Vec::from_iter(0..grid.len() as u32);
+            return self.node(&grid, Sprout { rows, ..sprout });
+        }
         let total = total(grid, sprout.rows, &sprout.histogram);
         let mut solver = Solver::new(grid.width - 1);
         let mut sums = total.clone();
@@ -84,6 +93,9 @@ impl Growth {
         (0..2).for_each(|_| moments::add(&mut sums, &prior));
         let error = solver.non_negative(&sums);
 
+        let variance = error / sprout.rows.len() as f64;
+        let least_gain = self.least_gain.max(self.least_evidence * variance);
+
         let mut random = ChaCha8Rng::seed_from_u64(sprout.seed);
         let search = Search {
             grid,
@@ -94,7 +106,7 @@ impl Growth {
             least_leaf: self.least_leaf,
         };
         let split = (self.can_split(sprout.rows) && sprout.depth < MOST_DEPTH)
-            .then(|| self.choose(&search, error - self.least_gain, &mut random))
+            .then(|| self.choose(&search, error - least_gain, &mut random))
             .flatten();
         let rows = sprout.rows.len();
         let (fork, bounds) = match split {
@@ -182,13 +194,13 @@ impl Growth {
                 weight: weights[place] / scale,
                 low,
                 high,
+                beyond: 0.0,
             }
         };
-        let used = (1..weights.len()).filter(|&place| weights[place] > 0.0);
         Leaf {
             rows,
             base: weights[0],
-            terms: used.map(term).collect(),
+            terms: (1..weights.len()).map(term).collect(),
         }
     }
 }
@@ -201,7 +213,24 @@ impl Grown {
         Tree(nodes)
     }
 
-    fn flatten(self, least_gain: f64, nodes: &mut Vec<Node>) {
+    /// Lets the inputs that are `causes` of power count outside the range that a leaf saw: below
+    /// it with the leaf's own weight, which cannot go under idle, and above it with the root's,
+    /// which rests on every row. Other inputs may only tell workloads apart, and stay clamped.
+    pub fn release(&mut self, causes: &[usize]) {
+        let weight = |&input: &usize| Some((input, self.fit.terms.get(input)?.weight));
+        let slopes: Vec<(usize, f64)> = causes.iter().filter_map(weight).collect();
+        let mut open = vec![self];
+        while let Some(node) = open.pop() {
+            for &(input, slope) in &slopes {
+                let term = &mut node.fit.terms[input];
+                (term.low, term.beyond) = (0.0, slope);
+            }
+            open.extend(node.fork.iter_mut().flat_map(|fork| &mut fork.children));
+        }
+    }
+
+    fn flatten(mut self, least_gain: f64, nodes: &mut Vec<Node>) {
+        (self.fit.terms).retain(|term| term.weight > 0.0 || term.beyond > 0.0);
         let here = nodes.len();
         nodes.push(Node::Leaf(self.fit));
         if let Some(fork) = self.fork.filter(|fork| fork.gain > least_gain) {
@@ -224,10 +253,10 @@ fn ridge(grid: &Grid) -> Vec<f64> {
 }
 
 fn total(grid: &Grid, rows: &[u32], histogram: &[f64]) -> Vec<f64> {
-    let (mut sums, mut line) = (vec![0.0; grid.stride()], vec![0.0; grid.width]);
+    let mut sums = vec![0.0; grid.stride()];
     if histogram.is_empty() {
         for &row in rows {
-            grid.accumulate(row, &mut line, &mut sums);
+            grid.accumulate(row, &mut sums);
         }
     }
     let bins = histogram.chunks(grid.stride()).take(grid.bins);

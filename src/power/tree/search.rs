@@ -175,14 +175,14 @@ impl<'a> Sweep<'a> {
             return;
         }
         let grid = self.node.grid;
-        let (mut ladder, mut line) = (Ladder::default(), vec![0.0; grid.width]);
+        let mut ladder = Ladder::default();
         ladder.sums.reserve((FAN_OUT + 2) * grid.stride());
         ladder.push(from.key, &below);
         let block = rows.len().div_ceil(FAN_OUT);
         let last_cut = rows.partition_point(|&(key, _)| key < last_key);
         let mut due = block.min(last_cut);
         for (index, &(_, row)) in rows[..last_cut].iter().enumerate() {
-            grid.accumulate(row, &mut line, &mut below);
+            grid.accumulate(row, &mut below);
             let next = rows[index + 1].0;
             if index + 1 >= due && next != rows[index].0 {
                 ladder.push(next, &below);

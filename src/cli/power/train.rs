@@ -1,0 +1,99 @@
+//! `wattsched power train`: fits a model and writes it as JSON.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::Context;
+use serde::Serialize;
+
+use super::{FitArgs, rows_by_node};
+use crate::cli::figures;
+use crate::cli::output::Output;
+use crate::cli::table_args::TableArgs;
+use crate::files;
+use crate::power::{Preset, Training, Tree};
+use crate::units::Watts;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A table with `cpu`, `watts` and any of `memory`, `disk`, `net_rx` and `net_tx`; with VM
+    /// types, `<type>.cpu` and so on
+    file: PathBuf,
+
+    /// Where to write the model
+    #[arg(long, value_name = "OUT")]
+    model: PathBuf,
+
+    /// Which model to fit
+    #[arg(long, value_enum, default_value_t = PresetArg::Default)]
+    preset: PresetArg,
+
+    #[command(flatten)]
+    fit: FitArgs,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    table: TableArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum PresetArg {
+    /// An average of trees, guarded against extrapolation
+    Default,
+    /// One tree, as published; unsafe outside the data that it saw
+    Paper,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Summary {
+    preset: Preset,
+    rows: usize,
+    features: Vec<String>,
+    idle_watts: Watts,
+    trees: usize,
+    leaves: usize,
+    /// Without reading and writing.
+    fit_seconds: f64,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let (mut samples, file) = args.fit.read(&args.file, &args.table, false)?;
+    if let Some(node) = &args.fit.node {
+        let nodes = rows_by_node(file.nodes.as_ref(), samples.len(), Some(node))?;
+        samples = samples.select(&nodes[0].1);
+    }
+    let training = Training {
+        preset: match args.preset {
+            PresetArg::Default => Preset::Default,
+            PresetArg::Paper => Preset::Paper,
+        },
+        ..args.fit.training()
+    };
+    let start = Instant::now();
+    let model = (training.fit(&samples))
+        .with_context(|| format!("cannot train on {}", args.file.display()))?;
+    let fit_seconds = start.elapsed().as_secs_f64();
+    files::write_atomically(&args.model, |out| Ok(serde_json::to_writer(out, &model)?))?;
+    let summary = Summary {
+        preset: model.preset(),
+        rows: samples.len(),
+        features: model.columns().iter().map(ToString::to_string).collect(),
+        idle_watts: model.idle(),
+        trees: model.trees().len(),
+        leaves: model.trees().iter().map(Tree::leaves).sum(),
+ fit_seconds,
+    };
+    let text = |summary: &Summary| {
+        format!(
+            "Wrote {}: {}, leaves {}, idle {} W, from {} of {}.",
+            args.model.display(),
+            figures::count(summary.trees, "tree"),
+            summary.leaves,
+            figures::watts(summary.idle_watts.0),
+            figures::count(summary.rows, "row"),
+            figures::count(summary.features.len(), "feature"),
+        )
+    };
+    Ok(args.output.print(&summary, text)?)
+}

@@ -1,0 +1,166 @@
+//! The paper's comparison of power models, on rows that none of them was trained on.
+
+use std::collections::BTreeMap;
+
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_chacha::ChaCha8Rng;
+use serde::Serialize;
+
+use super::model::{ModelError, Preset, Training};
+use super::samples::{Samples, total_cpu};
+use crate::numeric::{Solver, deviation, dot, moments, root_mean_square};
+
+/// The fraction of the rows that are held out.
+const TESTED: f64 = 0.3;
+
+/// Which rows are held out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Split {
+    /// A random 30%, as in the paper.
+    Random,
+    /// The last 30% of each run.
+    Later,
+}
+
+/// Each method's root mean squared error over the standard deviation of the measured watts.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Errors {
+    pub rows: usize,
+    /// Ordinary least squares.
+    pub linear: f64,
+    /// The same in each third of the range of CPU use.
+    pub segments: f64,
+    /// The paper's tree with constant leaves.
+    pub cart: f64,
+    pub paper: f64,
+    pub default: f64,
+}
+
+/// The errors of models that were each trained once, on all runs together.
+pub struct Comparison {
+    pub runs: BTreeMap<u32, Errors>,
+    pub overall: Errors,
+}
+
+impl Split {
+    /// The rows to train on and those to test on, given each row's run.
+    fn apply(self, runs: &[u32], seed: u64) -> (Vec<usize>, Vec<usize>) {
+        let mut groups: BTreeMap<u32, Vec<usize>> = BTreeMap::new();
+        for (row, &run) in runs.iter().enumerate() {
+            let group = if self == Self::Later { run } else { 0 };
+            groups.entry(group).or_default().push(row);
+        }
+        let mut is_tested = vec![false; runs.len()];
+        for rows in groups.values_mut() {
+            if self == Self::Random {
+                rows.shuffle(&mut ChaCha8Rng::seed_from_u64(seed));
+            }
+            let tested = (rows.len() as f64 * TESTED) as usize;
+            (rows.iter().rev().take(tested)).for_each(|&row| is_tested[row] = true);
+        }
+        (0..runs.len()).partition(|&row| !is_tested[row])
+    }
+}
+
+/// `runs` gives each row's run. `training` gives the precision, idle power and seed.
+pub fn compare(
+    samples: &Samples,
+    runs: &[u32],
+    split: Split,
+    training: &Training,
+) -> Result<Comparison, ModelError> {
+    let (trained, tested) = split.apply(runs, training.seed);
+    let train = samples.select(&trained);
+    let with = |preset| Training {
+        preset,
+        ..*training
+    };
+    let cart = with(Preset::Paper).fit_with(&train, false)?;
+    let paper = with(Preset::Paper).fit(&train)?;
+    let default = with(Preset::Default).fit(&train)?;
+    let (linear, segments) = (Lines::fit(&train, 1), Lines::fit(&train, 3));
+
+    let errors = |rows: &[usize]| {
+        let test = samples.select(rows);
+        let nrmse = |predict: &dyn Fn(&[f64]) -> f64| {
+            let misses = (0..test.len()).map(|row| predict(test.row(row)) - test.watts[row]);
+            root_mean_square(misses) / deviation(&test.watts)
+        };
+        Errors {
+            rows: rows.len(),
+            linear: nrmse(&|row| linear.predict(row)),
+            segments: nrmse(&|row| segments.predict(row)),
+            cart: nrmse(&|row| cart.predict(row).0),
+            paper: nrmse(&|row| paper.predict(row).0),
+            default: nrmse(&|row| default.predict(row).0),
+        }
+    };
+    let mut by_run: BTreeMap<u32, Vec<usize>> = BTreeMap::new();
+    for &row in &tested {
+        by_run.entry(runs[row]).or_default().push(row);
+    }
+    Ok(Comparison {
+        runs: (by_run.iter().map(|(&run, rows)| (run, errors(rows)))).collect(),
+        overall: errors(&tested),
+    })
+}
+
+/// A least-squares plane for each of some equal segments of total CPU use.
+struct Lines<'a> {
+    samples: &'a Samples,
+    segment_width: f64,
+    /// The intercept, then a weight per column.
+    planes: Vec<Vec<f64>>,
+}
+
+impl<'a> Lines<'a> {
+    fn fit(samples: &'a Samples, segments: usize) -> Self {
+        let cpu = (0..samples.len()).map(|row| total_cpu(&samples.columns, samples.row(row)));
+        let mut lines = Self {
+            samples,
+            segment_width: cpu.fold(0.0, f64::max) / segments as f64,
+            planes: vec![Vec::new(); segments],
+        };
+        let width = samples.columns.len() + 2;
+        let mut all = vec![0.0; moments::len(width)];
+        let mut sums = vec![all.clone(); segments];
+        for (row, &watts) in samples.watts.iter().enumerate() {
+            let row = samples.row(row);
+            let line = [&[1.0], row, &[watts]].concat();
+            moments::add_row(&mut sums[lines.segment(row)], &line, 1.0);
+        }
+        sums.iter().for_each(|own| moments::add(&mut all, own));
+        for (plane, own) in lines.planes.iter_mut().zip(&sums) {
+            let is_enough = own[0] >= Training::LEAST_ROWS as f64;
+            let mut solver = Solver::new(width - 1);
+            plane.extend(solver.unconstrained(if is_enough { own } else { &all }));
+        }
+        lines
+    }
+
+    fn segment(&self, row: &[f64]) -> usize {
+        let place = total_cpu(&self.samples.columns, row) / self.segment_width;
+        (place as usize).min(self.planes.len() - 1)
+    }
+
+    fn predict(&self, row: &[f64]) -> f64 {
+        let plane = &self.planes[self.segment(row)];
+        plane[0] + dot(&plane[1..], row)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_later_split_holds_out_the_end_of_each_run() {
+        let runs = [[7; 10], [2; 10]].concat();
+        assert_eq!(Split::Later.apply(&runs, 0).1, [7, 8, 9, 17, 18, 19]);
+        let (trained, tested) = Split::Random.apply(&runs, 0);
+        assert_eq!((trained.len(), tested.len()), (14, 6));
+        assert_ne!(tested, Split::Random.apply(&runs, 1).1);
+    }
+}

@@ -1,0 +1,234 @@
+//! The model and attribution on generated hosts whose power is known.
+
+use proptest::prelude::*;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::model::ModelError;
+use super::*;
+use crate::numeric::{Solver, dot, moments};
+use crate::units::{Cores, Hardware, Usage, Watts};
+
+const PAPER: Training = Training {
+    preset: Preset::Paper,
+    precision: 4,
+    idle: None,
+    trees: 1,
+    seed: 0,
+};
+
+/// Rows of the first `N` plain features.
+fn table<const N: usize>(rows: impl IntoIterator<Item = ([f64; N], f64)>) -> Samples {
+    let (values, watts): (Vec<[f64; N]>, Vec<f64>) = rows.into_iter().unzip();
+    let column = |feature| Column {
+        kind: String::new(),
+        feature: Some(feature),
+    };
+    Samples {
+        columns: (0..N).map(column).collect(),
+        values: values.concat(),
+        watts,
+    }
+}
+
+/// A server that climbs steeply to 20% load, gently after it, and pays for disk traffic.
+fn bent(rows: usize, seed: u64) -> Samples {
+    let mut random = ChaCha8Rng::seed_from_u64(seed);
+    table((0..rows).map(|_| {
+        let [cpu, memory, disk, noise]: [f64; 4] = random.random();
+        let watts = 100.0 + 300.0 * cpu.min(0.2) + 80.0 * cpu + 20.0 * disk + noise;
+        ([100.0 * cpu, 8e9 * memory, 1e8 * disk], watts)
+    }))
+}
+
+fn squared_error(samples: &Samples, rows: &[usize], idle: f64) -> f64 {
+    let columns = samples.columns.len();
+    let mut sums = vec![0.0; moments::len(columns + 2)];
+    for &row in rows {
+        let line = [&[1.0], samples.row(row), &[samples.watts[row] - idle]].concat();
+        moments::add_row(&mut sums, &line, 1.0);
+    }
+    Solver::new(columns + 1).non_negative(&sums)
+}
+
+/// The error of parting `samples` at a threshold, unless that leaves a child under 30 rows.
+fn split_error(samples: &Samples, input: usize, threshold: f64) -> Option<f64> {
+    let (lower, upper): (Vec<_>, Vec<_>) =
+        (0..samples.len()).partition(|&row| samples.row(row)[input] <= threshold);
+    (lower.len().min(upper.len()) >= 30)
+        .then(|| squared_error(samples, &lower, 0.0) + squared_error(samples, &upper, 0.0))
+}
+
+/// The paper's search, to the letter.
+fn brute_force(samples: &Samples, precision: u8) -> Option<f64> {
+    let lines = 10_f64.powi(precision.into());
+    let errors = (0..samples.columns.len()).flat_map(|input| {
+        let mut values: Vec<f64> = (0..samples.len()).map(|i| samples.row(i)[input]).collect();
+        values.sort_by(f64::total_cmp);
+        values.dedup();
+        let step = values[values.len() - 1] / lines;
+        (1..values.len()).filter_map(move |i| {
+            let midpoint = values[i - 1].midpoint(values[i]);
+            split_error(samples, input, (midpoint / step).round() * step)
+        })
+    });
+    errors.reduce(f64::min)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 30,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn the_search_equals_brute_force(
+        seed: u64, rows in 60..260_usize, precision in 2..=6_u8, signal in 0.0..40.0,
+    ) {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        // One even input, one that crowds near zero, and one with few distinct values.
+        let samples = table((0..rows).map(|_| {
+            let [a, b, c, noise]: [f64; 4] = random.random();
+            let watts = 50.0 + signal * ((7.0 * a).sin().abs() + b * c) + 10.0 * noise;
+            ([a, b.powi(6), (c * 12.0).floor() / 7.0], watts)
+        }));
+        let training = Training { precision, idle: Some(Watts::ZERO), ..PAPER };
+        let model = training.fit(&samples).unwrap();
+        let whole = squared_error(&samples, &Vec::from_iter(0..rows), 0.0);
+        let best = brute_force(&samples, precision).filter(|error| whole - error > 20.0);
+        match (&model.trees()[0].nodes()[0], best) {
+            (&Node::Branch { input, threshold, .. }, Some(best)) => {
+                let found = split_error(&samples, input, threshold).unwrap();
+                prop_assert!((found / best - 1.0).abs() < 1e-5, "{found} against {best}");
+            }
+            (root, best) => prop_assert!(matches!(root, Node::Leaf(_)) && best.is_none()),
+        }
+    }
+}
+
+#[test]
+fn the_papers_tree_finds_the_bend() {
+    let model = PAPER.fit(&bent(3000, 1)).unwrap();
+    let nodes = model.trees()[0].nodes();
+    assert!(
+        matches!(nodes[0], Node::Branch { input: 0, threshold, .. } if (threshold - 20.0).abs() < 1.0)
+    );
+    assert!((nodes.iter()).all(|node| !matches!(node, Node::Leaf(leaf) if leaf.rows < 30)));
+}
+
+#[test]
+fn the_default_is_as_small_as_the_data_allows() {
+    let mut random = ChaCha8Rng::seed_from_u64(2);
+    let straight = table((0..2000).map(|_| {
+        let [cpu, noise]: [f64; 2] = random.random();
+        ([cpu], 100.0 + 50.0 * cpu + 8.0 * noise)
+    }));
+    let leaves = |samples| Training::default().fit(samples).unwrap().trees()[0].leaves();
+    assert_eq!(leaves(&straight), 1);
+    assert!(leaves(&bent(2000, 2)) > 1);
+}
+
+#[test]
+fn the_default_does_not_explode_where_the_paper_does() {
+    // Disk traffic is slight in training, and happens to go with a few more watts.
+    let mut random = ChaCha8Rng::seed_from_u64(3);
+    let samples = table((0..1000).map(|_| {
+        let [cpu, disk]: [f64; 2] = random.random();
+        ([50.0 * cpu, 0.0, 1e4 * disk], 100.0 + 50.0 * cpu + 3.0 * disk)
+    }));
+    let busy = [90.0, 0.0, 1e8];
+    assert!(PAPER.fit(&samples).unwrap().predict(&busy) > Watts(10_000.0));
+    let guarded = Training::default().fit(&samples).unwrap().predict(&busy);
+    assert!((guarded.0 - 193.0).abs() < 3.0, "{guarded:?}");
+}
+
+#[test]
+fn a_model_is_the_same_on_any_number_of_cores() {
+    let samples = bent(24_000, 4);
+    let on = |threads| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
+        pool.build().unwrap().install(|| PAPER.fit(&samples))
+    };
+    assert_eq!(on(1).unwrap(), on(3).unwrap());
+}
+
+#[test]
+fn rates_reproduce_the_prediction_inside_and_outside_the_data() {
+    let model = Training::default().fit(&bent(1000, 5)).unwrap();
+    for row in [[0.0; 3], [15.0, 4e9, 5e7], [400.0, 1e12, 0.0]] {
+        let rates = model.rates(&row);
+        let sum = model.idle().0 + rates.base + dot(&rates.weights, &row);
+        assert!((sum - model.predict(&row).0).abs() < 1e-9);
+        assert!(rates.base >= 0.0 && rates.weights.iter().all(|&weight| weight >= 0.0));
+    }
+}
+
+#[test]
+fn constant_data_gives_a_constant_model() {
+    for training in [PAPER, Training::default()] {
+        let model = training.fit(&table([([0.0, 5.0], 80.0); 100])).unwrap();
+        assert_eq!(model.predict(&[3.0, 9.0]), Watts(80.0));
+    }
+}
+
+#[test]
+fn bad_training_data_is_refused_with_its_cause() {
+    assert_eq!(PAPER.fit(&bent(5, 0)), Err(ModelError::TooFewRows(5)));
+    let mut samples = bent(100, 0);
+    samples.values[4] = -1.0;
+    let error = PAPER.fit(&samples).unwrap_err();
+    assert_eq!(error.to_string(), "memory cannot be -1");
+}
+
+#[test]
+fn a_stored_model_is_checked_when_loaded() {
+    let model = PAPER.fit(&bent(500, 6)).unwrap();
+    let bytes = postcard::to_stdvec(&model).unwrap();
+    assert_eq!(postcard::from_bytes::<Model>(&bytes).unwrap(), model);
+    let json = serde_json::to_string(&model).unwrap();
+    assert_eq!(serde_json::from_str::<Model>(&json).unwrap(), model);
+    for (good, bad, cause) in [
+        ("\"format\":1", "\"format\":2", "has format 2"),
+        ("\"weight\":", "\"weight\":-", "damaged"),
+        ("\"above\":", "\"above\":9", "damaged"),
+        ("\"input\":0", "\"input\":7", "damaged"),
+        ("\"feature\":0", "\"feature\":5", "damaged"),
+    ] {
+        let error = serde_json::from_str::<Model>(&json.replacen(good, bad, 1)).unwrap_err();
+        assert!(error.to_string().contains(cause), "{bad}: {error}");
+    }
+}
+
+#[test]
+fn without_a_model_watts_follow_cpu_and_still_add_up() {
+    let estimator = Estimator {
+        model: None,
+        curve: Curve::from_points(&[(0.0, Watts(50.0)), (1.0, Watts(130.0))]).unwrap(),
+        threads: Cores(8.0),
+    };
+    let cpu = |cores| Usage::from_array([cores, 1e9, 0.0, 0.0, 0.0]);
+    let pods = [("", cpu(3.0)), ("", cpu(0.0))];
+    let parts = |metered: Option<f64>| {
+        let node = estimator.attribute(cpu(1.0), &pods, metered.map(Watts));
+        [node.idle, node.system, node.shares[0].watts, node.shares[1].watts].map(|part| part.0)
+    };
+    assert_eq!(parts(None), [50.0, 10.0, 30.0, 0.0]);
+    assert_eq!(parts(Some(130.0)), [50.0, 20.0, 60.0, 0.0]);
+    assert_eq!(parts(Some(40.0)), [40.0, 0.0, 0.0, 0.0]);
+    // What is far beyond the pods' doing is the system's.
+    assert_eq!(parts(Some(1050.0)), [50.0, 910.0, 90.0, 0.0]);
+}
+
+#[test]
+fn a_host_at_rest_divides_by_nothing() {
+    let estimator = Estimator {
+        model: None,
+        curve: catalog(&Hardware::default()),
+        threads: Cores::ZERO,
+    };
+    let rest = Usage::default();
+    let node = estimator.attribute(rest, &[("", rest)], Some(Watts(90.0)));
+    assert_eq!(node.idle + node.system, Watts(90.0));
+    assert_eq!(node.shares[0].divide(&[rest, rest]), [Watts::ZERO; 2]);
+}
