@@ -135,7 +135,10 @@ fn the_default_does_not_explode_where_the_paper_does() {
     let mut random = ChaCha8Rng::seed_from_u64(3);
     let samples = table((0..1000).map(|_| {
         let [cpu, disk]: [f64; 2] = random.random();
-        ([50.0 * cpu, 0.0, 1e4 * disk], 100.0 + 50.0 * cpu + 3.0 * disk)
+        (
+            [50.0 * cpu, 0.0, 1e4 * disk],
+            100.0 + 50.0 * cpu + 3.0 * disk,
+        )
     }));
     let busy = [90.0, 0.0, 1e8];
     assert!(PAPER.fit(&samples).unwrap().predict(&busy) > Watts(10_000.0));
@@ -211,7 +214,13 @@ fn without_a_model_watts_follow_cpu_and_still_add_up() {
     let pods = [("", cpu(3.0)), ("", cpu(0.0))];
     let parts = |metered: Option<f64>| {
         let node = estimator.attribute(cpu(1.0), &pods, metered.map(Watts));
-        [node.idle, node.system, node.shares[0].watts, node.shares[1].watts].map(|part| part.0)
+        [
+            node.idle,
+            node.system,
+            node.shares[0].watts,
+            node.shares[1].watts,
+        ]
+        .map(|part| part.0)
     };
     assert_eq!(parts(None), [50.0, 10.0, 30.0, 0.0]);
     assert_eq!(parts(Some(130.0)), [50.0, 20.0, 60.0, 0.0]);

@@ -82,7 +82,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         idle_watts: model.idle(),
         trees: model.trees().len(),
         leaves: model.trees().iter().map(Tree::leaves).sum(),
- fit_seconds,
+        fit_seconds,
     };
     let text = |summary: &Summary| {
         format!(

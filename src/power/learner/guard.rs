@@ -80,7 +80,10 @@ impl Guard {
         if is_old && swing > STUCK_SWING {
             (Reading::Stuck, false)
         } else {
-            (Reading::Plausible, standing.repeats > 1 && swing < STEADY_SWING)
+            (
+                Reading::Plausible,
+                standing.repeats > 1 && swing < STEADY_SWING,
+            )
         }
     }
 

@@ -137,7 +137,11 @@ fn the_error_returns_to_its_level_after_a_node_changes() {
         fleet.run(10, (0.0, 1.0), &nodes);
         assert!(error(&fleet) > 2.0 * before);
         fleet.run(400, (0.0, 1.0), &nodes);
-        assert!(error(&fleet) < 1.5 * before, "{} after {before}", error(&fleet));
+        assert!(
+            error(&fleet) < 1.5 * before,
+            "{} after {before}",
+            error(&fleet)
+        );
         assert!(fleet.worst("0", &[1, 5, 9], changed) < 0.03);
         assert!(peers == 0 || fleet.worst("1", &[1, 5, 9], true_watts) < 0.03);
     }
@@ -215,7 +219,10 @@ fn a_worse_model_does_not_replace_a_better_one() {
     fleet.learner.install(job.run());
     assert_eq!(fleet.learner.model(), before);
     // The same job without the spoiled rows does win, against a model that has none of its own.
-    let unopposed = Job { incumbent: None, ..sound };
+    let unopposed = Job {
+        incumbent: None,
+        ..sound
+    };
     fleet.learner.install(unopposed.run());
     assert_ne!(fleet.learner.model(), before);
 }
@@ -239,7 +246,10 @@ fn container_watts(flavor: &str, usage: Usage) -> f64 {
 impl Fleet {
     /// Two VMs of each flavor that are `present`, with three containers in each.
     fn vms(&mut self, present: [bool; 2]) -> Vec<(&'static str, [Usage; 3])> {
-        let flavors = ["small", "large"].into_iter().zip(present).filter(|flavor| flavor.1);
+        let flavors = ["small", "large"]
+            .into_iter()
+            .zip(present)
+            .filter(|flavor| flavor.1);
         let mut vm = |flavor| {
             let busy: [f64; 3] = self.random.random();
             let container = |_| {
@@ -248,7 +258,9 @@ impl Fleet {
             };
             (flavor, std::array::from_fn(container))
         };
-        flavors.flat_map(|(flavor, _)| [vm(flavor), vm(flavor)]).collect()
+        flavors
+            .flat_map(|(flavor, _)| [vm(flavor), vm(flavor)])
+            .collect()
     }
 
     fn host_of_two_flavors() -> Self {
@@ -274,8 +286,13 @@ fn containers_in_vms_of_two_flavors_are_recovered_within_five_percent() {
     let estimator = fleet.estimator("host");
     for _ in 0..20 {
         let vms = fleet.vms([true; 2]);
-        let sums: Vec<_> = (vms.iter().map(|(flavor, parts)| (*flavor, parts.iter().copied().sum()))).collect();
-        let drawn = sums.iter().map(|&(flavor, usage)| container_watts(flavor, usage));
+        let sums: Vec<_> = (vms
+            .iter()
+            .map(|(flavor, parts)| (*flavor, parts.iter().copied().sum())))
+        .collect();
+        let drawn = sums
+            .iter()
+            .map(|&(flavor, usage)| container_watts(flavor, usage));
         let metered = Watts(90.0 + drawn.sum::<f64>());
         let host = estimator.attribute(Usage::default(), &sums, Some(metered));
         let mut sum = host.idle + host.system;
@@ -283,7 +300,10 @@ fn containers_in_vms_of_two_flavors_are_recovered_within_five_percent() {
             let parts = share.divide(&containers);
             for (watts, usage) in parts.iter().zip(containers) {
                 let truth = container_watts(flavor, usage);
-                assert!((watts.0 / truth - 1.0).abs() < 0.05, "{watts:?} for {truth}");
+                assert!(
+                    (watts.0 / truth - 1.0).abs() < 0.05,
+                    "{watts:?} for {truth}"
+                );
             }
             assert!((parts.into_iter().sum::<Watts>() / share.watts - 1.0).abs() < 1e-9);
             // A guest that claims more than its VM used does not get more watts.
@@ -303,7 +323,10 @@ fn an_unmetered_node_follows_the_curve_beyond_the_loads_seen() {
     let estimator = fleet.estimator("unmetered");
     for load in [0.0, 0.05, 0.3, 0.9] {
         let node = estimator.attribute(cpu(0.0), &[("pod", cpu(load * THREADS))], None);
-        assert!((node.total / estimator.curve.at(load) - 1.0).abs() < 0.03, "{load}: {node:?}");
+        assert!(
+            (node.total / estimator.curve.at(load) - 1.0).abs() < 0.03,
+            "{load}: {node:?}"
+        );
         assert!(node.system < Watts(0.01));
     }
 }
@@ -313,7 +336,12 @@ fn hundreds_of_flavors_share_a_few_types() {
     let mut fleet = Fleet::new(STEP);
     for _ in 0..200 {
         let busy: f64 = fleet.random.random();
-        let flavor = |_| (fleet.random.random_range(0..300).to_string().into(), cpu(busy * THREADS / 20.0));
+        let flavor = |_| {
+            (
+                fleet.random.random_range(0..300).to_string().into(),
+                cpu(busy * THREADS / 20.0),
+            )
+        };
         let load = Load {
             system: cpu(0.0),
             kinds: (0..20).map(flavor).collect(),
@@ -322,6 +350,11 @@ fn hundreds_of_flavors_share_a_few_types() {
         fleet.tick();
     }
     assert!(fleet.learner.model().unwrap().trees().columns().len() <= 8);
-    let node = fleet.estimator("host").attribute(cpu(0.0), &[("unseen", cpu(32.0))], None);
-    assert!((node.total.0 / true_watts(0.5) - 1.0).abs() < 0.05, "{node:?}");
+    let node = fleet
+        .estimator("host")
+        .attribute(cpu(0.0), &[("unseen", cpu(32.0))], None);
+    assert!(
+        (node.total.0 / true_watts(0.5) - 1.0).abs() < 0.05,
+        "{node:?}"
+    );
 }
