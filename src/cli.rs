@@ -23,6 +23,7 @@ mod score;
 mod serve;
 mod server;
 mod server_args;
+mod simulate;
 mod table_args;
 mod terminal;
 mod top;
@@ -58,6 +59,8 @@ enum Command {
     Explain(explain::Args),
     /// Train, check and apply power models on files
     Power(power::Args),
+    /// Replay a scenario, and compare the energy that policies use
+    Simulate(simulate::Args),
     /// Write history from Prometheus as files to train, backtest and simulate on
     Export(export::Args),
     /// Manage the annotations that the server writes on pods
@@ -80,6 +83,7 @@ impl Command {
             Self::Top(args) => top::run(args),
             Self::Explain(args) => explain::run(args),
             Self::Power(args) => power::run(args),
+            Self::Simulate(args) => simulate::run(&args),
             Self::Export(args) => export::run(&args),
             Self::Doctor(args) => doctor::run(&args),
             Self::Completions(args) => completions::run(&args, Cli::command()),

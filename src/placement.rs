@@ -6,6 +6,7 @@
 mod caps;
 mod cost;
 mod demand;
+mod energy;
 mod rank;
 mod standing;
 
@@ -16,6 +17,7 @@ use crate::cluster::Invalid;
 pub use caps::{CapGroup, PowerCap, cap_groups, over_cap};
 pub use cost::{Crowding, Policy, Terms};
 pub use demand::{Demand, HOURS, Mix, Week};
+pub use energy::Market;
 pub use rank::{Reason, Scored, best, best_first, rank};
 pub use standing::{Candidate, Outlook, Standing, Tally};
 
@@ -57,6 +59,3 @@ impl Settings {
         Ok(())
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -53,7 +53,7 @@ pub enum Variant {
 }
 
 impl Policy {
-    /// With the names that `--policy` takes. The first six are what `all` compares.
+    /// With the names that `--policy` takes.
     pub const NAMED: [(&str, Self); 10] = [
         ("default", Self::Default),
         ("most-allocated", Self::MostAllocated),
@@ -72,14 +72,20 @@ impl Policy {
             Self::Wattsched(Variant::TrueCurves),
         ),
     ];
+
+    pub fn is_ablation(self) -> bool {
+        matches!(self, Self::Wattsched(variant) if variant != Variant::Whole)
+    }
+}
+
+pub fn hours(steps: usize) -> f64 {
+    steps as f64 * STEP.as_secs_f64() / 3600.0
 }
 
 /// The fleet during one step.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Moment {
-    pub always_on: Watts,
-    /// If nodes with no workload draw nothing.
-    pub empty_off: Watts,
+    pub power: Watts,
     pub nodes_in_use: usize,
     pub wanted: Cores,
     pub unserved: Cores,
@@ -99,8 +105,8 @@ impl Outcome {
         self.moments.iter().skip(self.counted_from)
     }
 
-    pub fn energy(&self, power: impl Fn(&Moment) -> Watts) -> Joules {
-        self.counted().map(|moment| power(moment) * STEP).sum()
+    pub fn energy(&self) -> Joules {
+        self.counted().map(|moment| moment.power * STEP).sum()
     }
 
     /// The share of the CPU time wanted that nodes could not give.
@@ -124,6 +130,7 @@ pub fn run(
     stepped: impl Fn(),
 ) -> Outcome {
     let mut world = World::new(scenario, settings.seed);
+    world.empty_nodes_off = settings.placement.empty_nodes_off;
     let mut moments = Vec::with_capacity(scenario.steps());
     if let Policy::Wattsched(variant) = policy {
         let engine = Arc::new(Engine::new(ours::settings(scenario, variant, settings)));

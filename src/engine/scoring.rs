@@ -238,6 +238,7 @@ impl Pending {
         let policy = Policy {
             settings: &self.settings.placement,
             mix: snapshot.mix,
+            market: snapshot.market,
             demand,
             requests: workload.requests,
         };

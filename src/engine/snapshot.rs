@@ -9,7 +9,7 @@ use super::node::{Latest, NodeState, Resident, Split};
 use super::track::{highest, mean};
 use crate::cluster::{Name, Resources, Workload};
 use crate::forecast::STEP;
-use crate::placement::{CapGroup, Demand, Mix, Outlook, Tally, cap_groups};
+use crate::placement::{CapGroup, Demand, Market, Mix, Outlook, Standing, Tally, cap_groups};
 use crate::units::{Bytes, Cores, Source, Timestamp};
 
 /// How long a placed workload that no sample shows counts as load to come. After that it either
@@ -29,6 +29,7 @@ pub(super) struct Snapshot {
     pub zones: HashMap<String, u32>,
     pub demands: HashMap<Name, Demand>,
     pub mix: Mix,
+    pub market: Market,
     pub caps: Vec<CapGroup>,
 }
 
@@ -90,6 +91,10 @@ impl Fleet {
                 tallies[host].pending_upper += upper;
             }
         }
+        let open = (snapshot.outlooks.iter().zip(&tallies).enumerate())
+            .filter(|(at, (outlook, _))| snapshot.doubt(*at, now).is_none() && !outlook.closed)
+            .map(|(_, (outlook, tally))| Standing { outlook, tally });
+        snapshot.market = Market::of(&self.settings.placement, snapshot.mix, open);
         (snapshot, tallies)
     }
 

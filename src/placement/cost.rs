@@ -2,16 +2,22 @@
 
 use super::Settings;
 use super::demand::{Demand, HOURS, Mix};
+use super::energy::{Filled, Market};
 use super::standing::{Candidate, Standing};
 use crate::cluster::Resources;
 use crate::units::{Cores, Source, Watts};
 
+/// How much of an efficient node's advantage is charged as the price of its scarce room. The rest
+/// makes sure that it fills first.
+const SCARCITY: f64 = 0.75;
 /// How much dearer an all but empty node is than a full one of its kind.
 const PACKING: f64 = 0.2;
 /// The same for a node that is quite empty, on top of that.
 const WAKING: f64 = 0.3;
-/// The watts that a core of expected use at a node's limit is worth avoiding.
-const RISK_WATTS_PER_CORE: f64 = 200.0;
+/// What a core costs that would take a node 15% past its safe load, in cores' worth of energy.
+const RISK: f64 = 5.0;
+/// The same for a core that the forecast's bound says the node does not have.
+const OVERLOAD: f64 = 50.0;
 /// The weight of the forecast in the risk, against the residents' week.
 const FORECAST_WEIGHT: f64 = 0.5;
 /// Memory that runs out kills, where CPU only slows, so no setting gives this margin away.
@@ -64,18 +70,9 @@ impl Terms {
 pub struct Policy<'a> {
     pub settings: &'a Settings,
     pub mix: Mix,
+    pub market: Market,
     pub demand: &'a Demand,
     pub requests: Resources,
-}
-
-/// A node once the fleet's average workloads have filled it.
-struct Filled {
-    /// The machine's load then.
-    load: Cores,
-    /// The average load that would have the workload's room.
-    displaced: Cores,
-    /// How far it has got there now, from 0 to 1.
-    progress: f64,
 }
 
 impl Policy<'_> {
@@ -83,21 +80,13 @@ impl Policy<'_> {
         let (node, machine) = (candidate.node, candidate.machine());
         let (curve, load, mean) = (machine.outlook, machine.load(), self.demand.mean);
         let empty = node.tally.workloads <= 0;
-        // A guest that is switched off leaves its host on.
-        let switched = self.settings.empty_nodes_off && candidate.host.is_none();
-        let idle = curve.curve.idle();
-        let avoidable = if switched { idle } else { Watts::ZERO };
-
-        // The least marginal watts would be short-sighted, because curves are steep at first and a
-        // node's room is finite. So the room costs the node's watts per core once it is full, and
-        // only the use above or below the average costs the curve's slope.
-        let filled = self.filled(candidate);
-        let per_core = (curve.watts(filled.load) - idle + avoidable).0 / filled.load.0;
-        let reach = curve.capacity.cpu * 0.05;
-        let around = filled.load.max(reach);
-        let slope = (curve.watts(around + reach) - curve.watts(around - reach)).0 / (2.0 * reach.0);
-        let room = Watts(per_core * filled.displaced.0);
-        let energy = room + Watts(slope * (mean - filled.displaced).0);
+        let filled = Filled::of(candidate, self.settings, self.mix);
+        let displaced = filled.displaced(self.requests, mean, self.mix);
+        let scarce = (self.market.per_core - filled.per_core).max(0.0);
+        let per_core = filled.per_core + scarce * SCARCITY;
+        let room = Watts(per_core * displaced.0);
+        let energy = room + Watts(filled.slope * (mean - displaced).0);
+        let (idle, avoidable) = (curve.curve.idle(), self.settings.avoidable(candidate));
 
         let mut wake = Watts::ZERO;
         if empty {
@@ -111,13 +100,14 @@ impl Policy<'_> {
         let on_host = |risk: &dyn Fn(Standing<'_>) -> f64| candidate.host.map_or(0.0, risk);
         let upper = |at: Standing<'_>| (at.upper() + self.demand.upper) / at.outlook.capacity.cpu;
         let (peak_memory, memory_risk) = self.memory_risk(node);
+        let worth = Watts(self.market.per_core.max(filled.per_core).max(0.1));
         let domains = [crowding.node, crowding.host, crowding.zone];
         Terms {
             energy,
             packing: room * (PACKING * (1.0 - filled.progress)),
             wake,
-            cpu_risk: Watts(self.cpu_risk(node) + on_host(&|host| self.cpu_risk(host))),
-            memory_risk,
+            cpu_risk: worth * (self.cpu_risk(node) + on_host(&|host| self.cpu_risk(host))),
+            memory_risk: worth * memory_risk,
             spread: SPREAD * f64::from(domains.map(u8::from).iter().sum::<u8>()),
             added: curve.watts(load + mean) - curve.watts(load) + woken,
             load: load / curve.capacity.cpu,
@@ -131,56 +121,11 @@ impl Policy<'_> {
         }
     }
 
-    fn filled(&self, candidate: Candidate<'_>) -> Filled {
-        let Standing { outlook, tally } = candidate.node;
-        let safe = self.safe(candidate.node);
-        let (allocatable, requested) = (tally.allocatable, tally.requested);
-        // Whichever runs out first decides: CPU to use, CPU to request or memory to request.
-        let mut filled = Filled {
-            load: safe,
-            displaced: self.demand.mean,
-            progress: candidate.node.load() / safe,
-        };
-        for (limit, taken, asked, ratio) in [
-            (
-                allocatable.cpu.0,
-                requested.cpu.0,
-                self.requests.cpu.0,
-                self.mix.cpu_per_core,
-            ),
-            (
-                allocatable.memory.0,
-                requested.memory.0,
-                self.requests.memory.0,
-                self.mix.cpu_per_byte,
-            ),
-        ] {
-            if limit > 0.0 {
-                filled.progress = filled.progress.max(taken / limit);
-                if asked > 0.0 && limit * ratio < filled.load.0 {
-                    filled.load = Cores(limit * ratio);
-                    filled.displaced = Cores(asked * ratio);
-                }
-            }
-        }
-        filled.progress = filled.progress.clamp(0.0, 1.0);
-        if let Some(host) = candidate.host {
-            let growth = filled.load * (1.0 - filled.progress);
-            filled.load = (host.load() + growth).min(self.safe(host));
-        }
-        filled.load = filled.load.max(outlook.capacity.cpu * 1e-3);
-        filled
-    }
-
-    fn safe(&self, at: Standing<'_>) -> Cores {
-        at.outlook.capacity.cpu * (1.0 - self.settings.headroom)
-    }
-
     /// The rise in the mean squared excess over the safe load, were the coming hours like the
-    /// forecast's bound or like any hour of the residents' week.
+    /// forecast's bound or like any hour of the residents' week. In cores' worth of energy.
     fn cpu_risk(&self, at: Standing<'_>) -> f64 {
         let (demand, tally) = (self.demand, at.tally);
-        let safe = self.safe(at);
+        let safe = self.settings.safe_load(at);
         let soon = excess((at.upper() - safe).0 as f32, demand.upper.0 as f32);
         let base = (tally.level - safe).0 as f32;
         let weekly = if tally.level + tally.ceiling + demand.peak <= safe {
@@ -200,21 +145,23 @@ impl Policy<'_> {
             sums.iter().sum::<f32>() / HOURS as f32
         };
         let mean = FORECAST_WEIGHT * f64::from(soon) + (1.0 - FORECAST_WEIGHT) * f64::from(weekly);
-        RISK_WATTS_PER_CORE * mean / (at.outlook.capacity.cpu.0 * 0.3)
+        let threads = at.outlook.capacity.cpu;
+        let missing = (at.upper() + demand.upper - threads).min(demand.upper);
+        RISK * mean / (2.0 * 0.15 * threads.0) + OVERLOAD * missing.0.max(0.0)
     }
 
     /// The peak as a fraction of the node's memory, and its price.
-    fn memory_risk(&self, at: Standing<'_>) -> (f64, Watts) {
+    fn memory_risk(&self, at: Standing<'_>) -> (f64, f64) {
         let capacity = at.outlook.capacity;
         if capacity.memory.0 <= 0.0 {
-            return (0.0, Watts::ZERO);
+            return (0.0, 0.0);
         }
         let before = ((at.outlook.memory + at.tally.pending_memory) / capacity.memory).max(0.0);
         let added = self.demand.memory / capacity.memory;
         let rise = excess((before - 1.0 + MEMORY_HEADROOM) as f32, added as f32);
         // A share of the node's memory is priced as the same share of its CPU.
         let cores = f64::from(rise) / (2.0 * MEMORY_HEADROOM) * capacity.cpu.0;
-        (before + added, Watts(RISK_WATTS_PER_CORE * cores))
+        (before + added, OVERLOAD * cores)
     }
 }
 

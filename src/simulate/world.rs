@@ -45,6 +45,8 @@ pub(super) struct World {
     homeless: Vec<usize>,
     seen: Vec<Seen>,
     pub placements: Vec<Option<usize>>,
+    /// Whether a node with no workload draws nothing.
+    pub empty_nodes_off: bool,
     noise: ChaCha8Rng,
 }
 
@@ -69,6 +71,7 @@ impl World {
             homeless: Vec::new(),
             seen: vec![Seen::default(); scenario.nodes.len()],
             placements: vec![None; scenario.workloads.len()],
+            empty_nodes_off: false,
             noise: ChaCha8Rng::seed_from_u64(seed),
         }
     }
@@ -101,10 +104,10 @@ impl World {
             (self.seen[at].load, self.seen[at].fresh) = (load, Cores::ZERO);
             moment.wanted += wanted;
             moment.unserved += wanted - load;
-            moment.always_on += watts;
-            if !self.residents[at].is_empty() {
-                moment.empty_off += watts;
-                moment.nodes_in_use += 1;
+            let in_use = !self.residents[at].is_empty();
+            moment.nodes_in_use += usize::from(in_use);
+            if in_use || !self.empty_nodes_off {
+                moment.power += watts;
             }
         }
         moment

@@ -4,7 +4,7 @@
 
 mod doctor;
 mod layers;
-mod security;
 mod running;
+mod security;
 mod top;
 mod web;

@@ -1,0 +1,90 @@
+//! A simulation's report: one HTML file that loads nothing else.
+
+use maud::{DOCTYPE, PreEscaped, html};
+
+use super::{Error, GREY, Plot, colour};
+use crate::simulate::{Moment, Outcome, hours};
+
+/// The steps that one plotted point averages.
+const HOUR: usize = 12;
+const STYLE: &str = "
+body { font: 15px/1.5 system-ui, sans-serif; color: #22262b; background: #fff; max-width: 960px; margin: 2rem auto; padding: 0 1rem }
+h1 { font-size: 1.5rem; margin-bottom: .25rem }
+.scroll { overflow-x: auto; margin: 1.5rem 0 }
+table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
+th, td { padding: .4rem .75rem; text-align: right; border-bottom: 1px solid #dde1e6; white-space: nowrap }
+th { font-size: .8rem; color: #59616b }
+th:first-child, td:first-child { text-align: left }
+svg { width: 100%; height: auto; margin-top: 1rem }
+small { color: #59616b }
+";
+
+pub struct Run<'a> {
+    pub name: &'a str,
+    pub outcome: &'a Outcome,
+    /// Its row of the table.
+    pub cells: Vec<String>,
+}
+
+/// The first run is the one that the others are compared with.
+pub fn page(heading: &str, columns: &[&str], runs: &[Run<'_>]) -> Result<String, Error> {
+    let plots = [
+        plot("Power", "kW", runs, |moment| moment.power.0 / 1e3)?,
+        plot("Nodes in use", "nodes", runs, |moment| {
+            moment.nodes_in_use as f64
+        })?,
+        plot("Unserved CPU", "cores", runs, |moment| moment.unserved.0)?,
+    ];
+    let skipped = runs
+        .first()
+        .map_or(0.0, |run| hours(run.outcome.counted_from));
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { "wattsched simulation" }
+                style { (PreEscaped(STYLE)) }
+            }
+            body {
+                h1 { "wattsched simulation" }
+                p { (heading) }
+                .scroll { table {
+                    tr { @for column in columns { th scope="col" { (column) } } }
+                    @for run in runs { tr { @for cell in &run.cells { td { (cell) } } } }
+                } }
+                @for plot in plots { (PreEscaped(plot)) }
+                p { small {
+                    "These savings are simulated. Lines are hourly means. The first "
+                    (format!("{skipped:.0}"))
+                    " hours let each policy take hold, and are not counted. Unserved CPU is use beyond \
+                     a node's threads: a policy that drops work draws less power for it."
+                } }
+            }
+        }
+    };
+    Ok(page.into_string())
+}
+
+fn plot(
+    title: &str,
+    unit: &str,
+    runs: &[Run<'_>],
+    value: fn(&Moment) -> f64,
+) -> Result<String, Error> {
+    let steps = runs.first().map_or(0, |run| run.outcome.moments.len());
+    let days = (0..steps).step_by(HOUR).map(|step| hours(step) / 24.0);
+    let mut plot = Plot::new(title, "days", unit, days.collect()).size(960, 320);
+    for (index, run) in runs.iter().enumerate() {
+        let mean = |hour: &[Moment]| hour.iter().map(value).sum::<f64>() / hour.len() as f64;
+        let means: Vec<f64> = run.outcome.moments.chunks(HOUR).map(mean).collect();
+        let ink = if index == 0 {
+            GREY
+        } else {
+            colour(runs.len() - 1 - index)
+        };
+        plot = plot.line(run.name, ink, &means);
+    }
+    plot.svg()
+}
