@@ -20,7 +20,7 @@ use http::{HeaderValue, StatusCode, header};
 use serde::Deserialize;
 use tonic::{Code, Status};
 
-pub use guard::{Authenticator, Peer, Policy, guard};
+pub use guard::{Authenticator, Peer, guard};
 pub use service_accounts::{Review, Reviewer, ServiceAccounts};
 pub use settings::Settings;
 pub use static_tokens::StaticTokens;

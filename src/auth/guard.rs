@@ -21,13 +21,6 @@ pub struct Peer {
     pub certified: Option<Caller>,
 }
 
-/// Whom a listener lets in.
-pub enum Policy {
-    /// Everyone is this caller.
-    Everyone(Caller),
-    Authenticate(Box<Authenticator>),
-}
-
 pub struct Authenticator {
     tokens: Arc<StaticTokens>,
     service_accounts: Option<Arc<ServiceAccounts>>,
@@ -85,14 +78,15 @@ impl Authenticator {
 }
 
 /// Gives the request back with its [`Caller`] among the extensions, or else the refusal to send.
+/// Without an authenticator everyone is trusted.
 pub async fn guard(
-    policy: &Policy,
+    authenticator: Option<&Authenticator>,
     peer: &Peer,
     mut request: Request,
 ) -> Result<Request, Box<Response>> {
-    let caller = match policy {
-        Policy::Everyone(caller) => Ok(caller.clone()),
-        Policy::Authenticate(authenticator) => authenticator.admit(request.headers(), peer).await,
+    let caller = match authenticator {
+        None => Ok(Caller::trusted()),
+        Some(authenticator) => authenticator.admit(request.headers(), peer).await,
     };
     let denied = match caller {
         Ok(Caller(None)) if !is_open(request.method(), request.uri().path()) => Denied::Anonymous,

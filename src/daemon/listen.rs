@@ -22,7 +22,6 @@ use tokio_util::sync::CancellationToken;
 use tower_http::limit::RequestBodyLimitLayer;
 use tower_http::timeout::RequestBodyTimeoutLayer;
 
-use crate::auth::Caller;
 use crate::daemon::config::Config;
 use crate::daemon::security::Security;
 
@@ -83,14 +82,7 @@ impl Listener {
     /// A listener for a neighbour on the same host or in the same pod, whom it trusts.
     pub fn local(address: SocketAddr, insecure: bool) -> anyhow::Result<Self> {
         check_exposure(address, insecure, "TLS and authentication")?;
-        let security = Security::plain(Caller::trusted());
-        Self::bind(address, security, Limits::default())
-    }
-
-    /// A listener for probes and metrics, on which nobody has a role.
-    pub fn public(address: SocketAddr) -> anyhow::Result<Self> {
-        let security = Security::plain(Caller::default());
-        Self::bind(address, security, Limits::default())
+        Self::bind(address, Security::default(), Limits::default())
     }
 
     fn bind(address: SocketAddr, security: Security, limits: Limits) -> anyhow::Result<Self> {
@@ -109,7 +101,7 @@ impl Listener {
         })
     }
 
-    pub fn address(&self) -> std::io::Result<SocketAddr> {
+    pub fn address(&self) -> io::Result<SocketAddr> {
         self.socket.local_addr()
     }
 

@@ -10,7 +10,7 @@ use arc_swap::ArcSwap;
 use rustls::ServerConfig;
 use tokio_util::sync::CancellationToken;
 
-use crate::auth::{Authenticator, Caller, Policy, ServiceAccounts, StaticTokens};
+use crate::auth::{Authenticator, ServiceAccounts, StaticTokens};
 use crate::daemon::config::Config;
 use crate::kubernetes::TokenReviews;
 
@@ -18,26 +18,20 @@ pub use tls::TlsSettings;
 
 const REREAD: Duration = Duration::from_secs(2);
 
+/// By default there is no TLS, and everyone is trusted.
+#[derive(Default)]
 pub struct Security {
     pub tls: Option<Arc<ArcSwap<ServerConfig>>>,
-    pub policy: Policy,
+    pub authenticator: Option<Authenticator>,
 }
 
 impl Security {
-    /// No TLS, and everyone is `caller`.
-    pub fn plain(caller: Caller) -> Self {
-        Self {
-            tls: None,
-            policy: Policy::Everyone(caller),
-        }
-    }
-
     pub fn authenticates(config: &Config) -> bool {
         !config.auth.is_empty() || config.tls.client_ca_file.is_some()
     }
 
     pub async fn start(config: &Config, shutdown: &CancellationToken) -> anyhow::Result<Self> {
-        let mut security = Self::plain(Caller::trusted());
+        let mut security = Self::default();
         if Self::authenticates(config) {
             let tokens = Arc::new(StaticTokens::load(&config.auth)?);
             let reloaded = tokens.clone();
@@ -49,8 +43,7 @@ impl Security {
                 Some(ServiceAccounts::new(&config.auth, Box::new(reviews)))
             };
             let rate = config.limits.requests_per_second.get();
-            let authenticator = Authenticator::new(tokens, accounts, rate);
-            security.policy = Policy::Authenticate(Box::new(authenticator));
+            security.authenticator = Some(Authenticator::new(tokens, accounts, rate));
         }
         if let Some(identity) = config.tls.identity().await? {
             let mut tls = tls::Renewing::new(identity, config.tls.client_ca_file.clone())?;

@@ -2,8 +2,10 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::Arc;
 use std::thread;
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 /// With an empty environment, so that no kubeconfig or `WATTSCHED_` variable of the user's counts.
@@ -39,20 +41,38 @@ pub fn sample(node: &str, more: &Value) -> Value {
 }
 
 pub struct Server {
-    child: Child,
+    pub child: Child,
     pub url: String,
+    log: Arc<Mutex<Vec<String>>>,
 }
 
 impl Server {
     pub fn start(flags: &str) -> Self {
-        let mut serve = wattsched(&format!("serve --listen 127.0.0.1:0 {flags}"));
+        Self::spawn(&mut wattsched(&format!(
+            "serve --listen 127.0.0.1:0 {flags}"
+        )))
+    }
+
+    /// Returns once `serve` has logged its address, as text or as JSON.
+    pub fn spawn(serve: &mut Command) -> Self {
         let mut child = serve.stderr(Stdio::piped()).spawn().unwrap();
-        let mut log = BufReader::new(child.stderr.take().unwrap()).lines();
-        let address = |line: String| Some(line.split_once("listening on ")?.1.to_owned());
-        let url = log.find_map(|line| address(line.unwrap())).unwrap();
-        // A pipe that nobody reads would stop the server once it is full.
-        thread::spawn(move || log.count());
-        Self { child, url }
+        let log = Arc::<Mutex<Vec<String>>>::default();
+        let kept = log.clone();
+        let lines = BufReader::new(child.stderr.take().unwrap()).lines();
+        let mut lines =
+            (lines.map(Result::unwrap)).inspect(move |line| kept.lock().push(line.clone()));
+        let address = |line: String| {
+            let rest = line.split_once("listening on ")?.1;
+            Some(rest.split('"').next()?.to_owned())
+        };
+        let url = lines.find_map(address);
+        let url = url.unwrap_or_else(|| panic!("{:?}", log.lock()));
+        thread::spawn(move || lines.count());
+        Self { child, url, log }
+    }
+
+    pub fn has_logged(&self, text: &str) -> bool {
+        self.log.lock().iter().any(|line| line.contains(text))
     }
 
     /// Runs a command against this server.
@@ -92,7 +112,11 @@ impl Drop for Server {
 }
 
 fn client() -> reqwest::Client {
+    client_builder().build().unwrap()
+}
+
+pub fn client_builder() -> reqwest::ClientBuilder {
     #[allow(deprecated)]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    reqwest::Client::builder().no_proxy().build().unwrap()
+    reqwest::Client::builder().no_proxy()
 }

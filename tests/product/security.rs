@@ -1,10 +1,10 @@
 //! The server's TLS, roles, limits and configuration, as its callers meet them.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::PathBuf;
-use std::process::{Child, Command, Output};
+use std::process::Output;
 use std::time::Duration;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
@@ -12,6 +12,8 @@ use reqwest::{Certificate, Client, Identity, RequestBuilder, StatusCode};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+use crate::running::{Server, client_builder, printed, refusal, sample, wattsched};
 
 const TLS: &str = "tls: {certFile: server.crt, keyFile: server.key, clientCaFile: ca.crt}\n";
 const TOKENS: &str = "auth:
@@ -33,8 +35,6 @@ struct Site {
 
 impl Site {
     fn new() -> Self {
-        #[allow(deprecated)]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let mut ca = CertificateParams::default();
         ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let site = Self {
@@ -76,94 +76,50 @@ impl Site {
 
     fn client(&self, identity: Option<Identity>) -> Client {
         let ca = Certificate::from_pem(self.ca.pem().as_bytes()).unwrap();
-        let builder = Client::builder().no_proxy().tls_certs_only([ca]);
+        let builder = client_builder().tls_certs_only([ca]);
         let builder = identity
             .into_iter()
             .fold(builder, reqwest::ClientBuilder::identity);
         builder.build().unwrap()
     }
 
-    fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_wattsched"));
-        command
-            .args(line.split(' '))
-            .current_dir(&self.folder)
-            .env_clear();
-        command
-    }
-
     fn run(&self, line: &str) -> Output {
-        self.command(line).output().unwrap()
+        wattsched(line).current_dir(&self.folder).output().unwrap()
     }
 
-    async fn serve(&self, config: &str) -> Server {
+    fn serve(&self, config: &str) -> Server {
         self.write("config.yaml", config);
-        let child = self
-            .command("serve --config config.yaml --listen 127.0.0.1:0 --log-level debug")
-            .env("WATTSCHED_LOG_FORMAT", "json")
-            .stderr(File::create(self.path("log")).unwrap())
-            .spawn()
-            .unwrap();
-        let mut server = Server {
-            child,
-            url: String::new(),
-        };
-        eventually(async || {
-            server.url = self.logged("listening on ").unwrap_or_default();
-            !server.url.is_empty()
-        })
-        .await;
-        server
-    }
-
-    /// The rest of the first message that begins with `start`.
-    fn logged(&self, start: &str) -> Option<String> {
-        self.read("log").lines().find_map(|line| {
-            let entry: Value = serde_json::from_str(line).ok()?;
-            Some(entry["message"].as_str()?.strip_prefix(start)?.to_owned())
-        })
+        let mut serve =
+            wattsched("serve --config config.yaml --listen 127.0.0.1:0 --log-level debug");
+        Server::spawn(
+            serve
+                .current_dir(&self.folder)
+                .env("WATTSCHED_LOG_FORMAT", "json"),
+        )
     }
 }
 
-struct Server {
-    child: Child,
-    url: String,
+fn get(server: &Server, client: &Client, path: &str) -> RequestBuilder {
+    client.get(format!("{}{path}", server.url))
 }
 
-impl Server {
-    fn get(&self, client: &Client, path: &str) -> RequestBuilder {
-        client.get(format!("{}{path}", self.url))
-    }
-
-    fn score(&self, client: &Client) -> RequestBuilder {
-        let request = json!({"workload": {"id": "pod"}, "nodes": ["a"]});
-        client.post(format!("{}/v1/score", self.url)).json(&request)
-    }
-
-    fn ingest(&self, client: &Client, node: &str) -> RequestBuilder {
-        let sample = json!({
-            "node": node, "end": jiff::Timestamp::now(), "seconds": 10,
-            "hardware": {"threads": 4, "memoryBytes": 8e9}, "usage": {"cpuCores": 1},
-        });
-        let request = client.post(format!("{}/v1/samples", self.url));
-        request.json(&json!({"samples": [sample]}))
-    }
-
-    fn send(&self, text: &str) -> TcpStream {
-        let mut stream = TcpStream::connect(self.url.trim_start_matches("http://")).unwrap();
-        stream
-            .set_read_timeout(Some(Duration::from_mins(1)))
-            .unwrap();
-        stream.write_all(text.as_bytes()).unwrap();
-        stream
-    }
+fn score(server: &Server, client: &Client) -> RequestBuilder {
+    let request = client.post(format!("{}/v1/score", server.url));
+    request.json(&json!({"workload": {"id": "pod"}, "nodes": ["a"]}))
 }
 
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
+fn ingest(server: &Server, client: &Client, node: &str) -> RequestBuilder {
+    let request = client.post(format!("{}/v1/samples", server.url));
+    request.json(&json!({"samples": [sample(node, &json!({}))]}))
+}
+
+fn send(server: &Server, text: &str) -> TcpStream {
+    let mut stream = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
+    stream
+        .set_read_timeout(Some(Duration::from_mins(1)))
+        .unwrap();
+    stream.write_all(text.as_bytes()).unwrap();
+    stream
 }
 
 async fn status(request: RequestBuilder) -> StatusCode {
@@ -187,9 +143,9 @@ fn status_line(stream: &mut TcpStream) -> String {
 }
 
 #[track_caller]
-fn assert_fails(output: &Output, reason: &str) {
-    let said = String::from_utf8_lossy(&output.stderr);
-    assert!(!output.status.success() && said.contains(reason), "{said}");
+fn assert_fails(output: Output, reason: &str) {
+    let said = refusal(output);
+    assert!(said.contains(reason), "{said}");
 }
 
 #[test]
@@ -214,14 +170,14 @@ fn the_server_refuses_to_start_exposed_or_misconfigured() {
         ("limits: {requestByte: 1}".into(), "limits.requestByte"),
     ] {
         site.write("config.yaml", &config);
-        assert_fails(&site.run("serve --config config.yaml"), reason);
+        assert_fails(site.run("serve --config config.yaml"), reason);
     }
 }
 
 #[tokio::test]
 async fn each_token_opens_only_its_own_door_and_none_is_logged() {
     let site = Site::new();
-    let server = site.serve(&format!("{TLS}{TOKENS}")).await;
+    let server = site.serve(&format!("{TLS}{TOKENS}"));
     let client = site.client(None);
     for (role, expected) in [
         (None, [401, 401, 401]),
@@ -231,9 +187,9 @@ async fn each_token_opens_only_its_own_door_and_none_is_logged() {
         (Some("ingest"), [403, 403, 200]),
     ] {
         let calls = [
-            server.get(&client, "/v1/nodes"),
-            server.score(&client),
-            server.ingest(&client, "a"),
+            get(&server, &client, "/v1/nodes"),
+            score(&server, &client),
+            ingest(&server, &client, "a"),
         ];
         for (call, expected) in calls.into_iter().zip(expected) {
             let call = role
@@ -244,31 +200,32 @@ async fn each_token_opens_only_its_own_door_and_none_is_logged() {
         }
     }
     for open in ["/healthz", "/readyz"] {
-        assert_eq!(status(server.get(&client, open)).await, 200, "{open}");
+        assert_eq!(status(get(&server, &client, open)).await, 200, "{open}");
     }
-    assert!(site.logged("refused").is_some());
-    assert!(!site.read("log").contains("secret-of"));
+    status(get(&server, &client, "/last")).await;
+    eventually(async || server.has_logged(r#""path":"/last""#)).await;
+    assert!(!server.has_logged("secret-of"));
 }
 
 #[tokio::test]
 async fn an_agent_reports_only_its_own_node() {
     let site = Site::new();
-    let server = site.serve(&format!("{TLS}{TOKENS}")).await;
+    let server = site.serve(&format!("{TLS}{TOKENS}"));
     let (plain, certified) = (
         site.client(None),
         site.client(Some(site.issue("b", "ingest"))),
     );
     for node in ["a", "b", "c"] {
-        let by_token = server.ingest(&plain, node).bearer_auth(token("ingest"));
-        for (own, call) in [("a", by_token), ("b", server.ingest(&certified, node))] {
+        let by_token = ingest(&server, &plain, node).bearer_auth(token("ingest"));
+        for (own, call) in [("a", by_token), ("b", ingest(&server, &certified, node))] {
             let reply = call.send().await.unwrap().text().await.unwrap();
             assert_eq!(reply.contains("may report only"), own != node, "{reply}");
         }
     }
     let forged = site.client(Some(Site::new().issue("c", "ingest")));
-    assert!(server.ingest(&forged, "c").send().await.is_err());
+    assert!(ingest(&server, &forged, "c").send().await.is_err());
 
-    let nodes = server.get(&plain, "/v1/nodes").bearer_auth(token("read"));
+    let nodes = get(&server, &plain, "/v1/nodes").bearer_auth(token("read"));
     let nodes: Value = nodes.send().await.unwrap().json().await.unwrap();
     let names: Vec<_> = nodes["nodes"]
         .as_array()
@@ -282,9 +239,9 @@ async fn an_agent_reports_only_its_own_node() {
 #[tokio::test]
 async fn the_command_line_checks_the_server_and_proves_itself() {
     let site = Site::new();
-    let server = site.serve(&format!("{TLS}{TOKENS}")).await;
+    let server = site.serve(&format!("{TLS}{TOKENS}"));
     let agent = site.client(Some(site.issue("a", "ingest")));
-    assert_eq!(status(server.ingest(&agent, "a")).await, 200);
+    assert_eq!(status(ingest(&server, &agent, "a")).await, 200);
     site.issue("alice", "read");
     site.write("other.crt", &Site::new().ca.pem());
     let score = |flags| site.run(&format!("score --cpu 1 --server {} {flags}", server.url));
@@ -292,8 +249,7 @@ async fn the_command_line_checks_the_server_and_proves_itself() {
         "--ca-file ca.crt --token-file read --server-name server",
         "--ca-file ca.crt --cert-file alice.crt --key-file alice.key",
     ] {
-        let output = score(flags);
-        assert!(output.status.success(), "{output:?}");
+        printed(score(flags));
     }
     for (flags, reason) in [
         ("--ca-file ca.crt", "needs a bearer token"),
@@ -305,23 +261,22 @@ async fn the_command_line_checks_the_server_and_proves_itself() {
             "not valid for",
         ),
     ] {
-        assert_fails(&score(flags), reason);
+        assert_fails(score(flags), reason);
     }
 }
 
 #[tokio::test]
 async fn renewed_certificates_and_tokens_need_no_restart() {
     let (site, next) = (Site::new(), Site::new());
-    let server = site.serve(&format!("{TLS}{TOKENS}")).await;
+    let server = site.serve(&format!("{TLS}{TOKENS}"));
     let probe = async |site: &Site| {
-        server
-            .get(&site.client(None), "/healthz")
+        get(&server, &site.client(None), "/healthz")
             .send()
             .await
             .is_ok()
     };
     site.write("server.key", &next.read("server.key"));
-    eventually(async || site.logged("cannot reload").is_some()).await;
+    eventually(async || server.has_logged("cannot reload")).await;
     assert!(
         probe(&site).await,
         "half a pair must leave the old one in use"
@@ -331,7 +286,7 @@ async fn renewed_certificates_and_tokens_need_no_restart() {
     site.write("read", &token("renewed"));
     eventually(async || probe(&next).await).await;
     let client = next.client(None);
-    let read = |role| status(server.get(&client, "/v1/nodes").bearer_auth(token(role)));
+    let read = |role| status(get(&server, &client, "/v1/nodes").bearer_auth(token(role)));
     eventually(async || read("renewed").await == 200).await;
     assert_eq!(read("read").await, 401);
 }
@@ -339,35 +294,29 @@ async fn renewed_certificates_and_tokens_need_no_restart() {
 #[tokio::test]
 async fn editing_the_file_switches_to_neutral_and_a_typo_changes_nothing() {
     let site = Site::new();
-    let server = site.serve("").await;
+    let server = site.serve("");
     let client = site.client(None);
     let is_neutral = async || {
-        let fleet = server.get(&client, "/v1/fleet").send().await.unwrap();
+        let fleet = get(&server, &client, "/v1/fleet").send().await.unwrap();
         fleet.json::<Value>().await.unwrap()["neutral"] == true
     };
     assert!(!is_neutral().await);
     site.write("config.yaml", "neutral: true");
     eventually(is_neutral).await;
     site.write("config.yaml", "nuetral: false");
-    eventually(async || {
-        site.logged("ignoring")
-            .is_some_and(|why| why.contains("nuetral"))
-    })
-    .await;
+    eventually(async || server.has_logged("nuetral")).await;
     assert!(is_neutral().await);
 }
 
 #[tokio::test]
 async fn oversized_and_anonymous_requests_are_refused_before_their_bodies_arrive() {
     let site = Site::new();
-    let server = site
-        .serve(&format!("limits: {{requestBytes: 1000}}\n{TOKENS}"))
-        .await;
+    let server = site.serve(&format!("limits: {{requestBytes: 1000}}\n{TOKENS}"));
     let head = "POST /v1/score HTTP/1.1\r\nhost: test\r\ncontent-length: 1001\r\n";
     let authorized = format!("{head}authorization: Bearer {}\r\n\r\n", token("score"));
-    assert_eq!(status_line(&mut server.send(&authorized)), "HTTP/1.1 413");
+    assert_eq!(status_line(&mut send(&server, &authorized)), "HTTP/1.1 413");
     assert_eq!(
-        status_line(&mut server.send(&format!("{head}\r\n"))),
+        status_line(&mut send(&server, &format!("{head}\r\n"))),
         "HTTP/1.1 401"
     );
 }
@@ -375,14 +324,12 @@ async fn oversized_and_anonymous_requests_are_refused_before_their_bodies_arrive
 #[tokio::test]
 async fn one_callers_flood_leaves_the_others_their_share() {
     let site = Site::new();
-    let server = site
-        .serve(&format!("limits: {{requestsPerSecond: 1}}\n{TOKENS}"))
-        .await;
+    let server = site.serve(&format!("limits: {{requestsPerSecond: 1}}\n{TOKENS}"));
     let client = site.client(None);
-    let read = || status(server.get(&client, "/v1/nodes").bearer_auth(token("read")));
+    let read = || status(get(&server, &client, "/v1/nodes").bearer_auth(token("read")));
     eventually(async || read().await == 429).await;
     assert_eq!(
-        status(server.score(&client).bearer_auth(token("score"))).await,
+        status(score(&server, &client).bearer_auth(token("score"))).await,
         200
     );
 }
@@ -390,16 +337,19 @@ async fn one_callers_flood_leaves_the_others_their_share() {
 #[tokio::test]
 async fn a_request_under_way_is_answered_at_shutdown() {
     let site = Site::new();
-    let mut server = site.serve("").await;
+    let mut server = site.serve("");
     let body = r#"{"nodes":["a"]}"#;
-    let mut stream = server.send(&format!(
-        "POST /v1/score HTTP/1.1\r\nhost: test\r\ncontent-type: application/json\r\n\
+    let mut stream = send(
+        &server,
+        &format!(
+            "POST /v1/score HTTP/1.1\r\nhost: test\r\ncontent-type: application/json\r\n\
          expect: 100-continue\r\ncontent-length: {}\r\n\r\n",
-        body.len()
-    ));
+            body.len()
+        ),
+    );
     assert_eq!(status_line(&mut stream), "HTTP/1.1 100");
     kill_process(Pid::from_child(&server.child), Signal::TERM).unwrap();
-    eventually(async || site.logged("shutting down").is_some()).await;
+    eventually(async || server.has_logged("shutting down")).await;
     stream.write_all(body.as_bytes()).unwrap();
     assert_eq!(status_line(&mut stream), "HTTP/1.1 200");
     assert!(server.child.wait().unwrap().success());

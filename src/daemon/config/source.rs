@@ -1,12 +1,13 @@
 //! Reads the configuration from its file, lays the overrides over it, and notices changes.
 
-use std::fs;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
+use std::{fs, mem};
 
 use anyhow::{Context, anyhow, bail};
 use serde_json::{Map, Value};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::Config;
@@ -35,31 +36,28 @@ impl Source {
     /// Tells `set_neutral` the value of `neutral` whenever the file changes, until `shutdown`. A
     /// file that has become invalid is reported and changes nothing.
     pub async fn watch(self, shutdown: CancellationToken, set_neutral: impl Fn(bool)) {
-        if self.file.is_none() {
+        // A pipe can be read only once.
+        if !self.file.as_ref().is_some_and(|file| file.is_file()) {
             return;
         }
-        let mut first = self.tree().ok().map(without_switch);
-        let (mut seen, mut applied) = (None, None);
-        let pause = || shutdown.run_until_cancelled(tokio::time::sleep(POLL));
-        while pause().await.is_some() {
-            let tree = Some(self.tree().map_err(|error| format!("{error:#}")));
+        let read = || self.tree().map_err(|error| format!("{error:#}"));
+        let at_start = read();
+        let (mut previous, mut applied) = (at_start.clone(), None);
+        while shutdown.run_until_cancelled(sleep(POLL)).await.is_some() {
+            let tree = read();
             // Two equal reads in a row show that the file was not caught half-written.
-            if std::mem::replace(&mut seen, tree.clone()) != tree || applied == tree {
+            let is_steady = mem::replace(&mut previous, tree.clone()) == tree;
+            if !is_steady || applied.as_ref() == Some(&tree) {
                 continue;
             }
-            let is_change = std::mem::replace(&mut applied, tree.clone()).is_some();
-            let Some(tree) = tree else { continue };
-            let loaded = tree
-                .map_err(|error| anyhow!(error))
-                .and_then(|tree| Ok((interpret(tree.clone())?, without_switch(tree))));
-            match loaded {
-                Ok((config, rest)) => {
-                    set_neutral(config.neutral);
-                    if is_change {
-                        tracing::info!(neutral = config.neutral, "the configuration changed");
-                    }
-                    if *first.get_or_insert_with(|| rest.clone()) != rest {
-                        tracing::warn!("keys other than neutral take effect after a restart");
+            let is_change = applied.replace(tree.clone()).is_some();
+            match tree.clone().map_err(anyhow::Error::msg).and_then(interpret) {
+                Ok(Config { neutral, .. }) => {
+                    set_neutral(neutral);
+                    if tree.map(without_switch) != at_start.clone().map(without_switch) {
+                        tracing::warn!(neutral, "keys other than neutral need a restart");
+                    } else if is_change {
+                        tracing::info!(neutral, "the configuration changed");
                     }
                 }
                 Err(error) => tracing::error!("ignoring the changed configuration: {error:#}"),

@@ -81,7 +81,7 @@ impl Server {
             let (server, peer) = (self.clone(), peer.clone());
             async move {
                 let request = request.map(Body::new);
-                match auth::guard(&server.security.policy, &peer, request).await {
+                match auth::guard(server.security.authenticator.as_ref(), &peer, request).await {
                     Ok(request) => server.router.clone().oneshot(request).await,
                     Err(refusal) => Ok::<_, Infallible>(*refusal),
                 }
