@@ -12,6 +12,7 @@ mod explain;
 mod export;
 mod extender;
 mod figures;
+mod forecast;
 mod log_args;
 mod output;
 mod plugin;
@@ -61,6 +62,8 @@ enum Command {
     Power(power::Args),
     /// Replay a scenario, and compare the energy that policies use
     Simulate(simulate::Args),
+    /// Forecast load from a file, or measure the forecaster on one
+    Forecast(forecast::Args),
     /// Write history from Prometheus as files to train, backtest and simulate on
     Export(export::Args),
     /// Manage the annotations that the server writes on pods
@@ -84,6 +87,7 @@ impl Command {
             Self::Explain(args) => explain::run(args),
             Self::Power(args) => power::run(args),
             Self::Simulate(args) => simulate::run(&args),
+            Self::Forecast(args) => forecast::run(&args),
             Self::Export(args) => export::run(&args),
             Self::Doctor(args) => doctor::run(&args),
             Self::Completions(args) => completions::run(&args, Cli::command()),

@@ -2,7 +2,7 @@
 //!
 //! A [`History`] becomes a gap-free `series`. Each series has `linear` fits of its own. At an
 //! origin, the `outlook` sets their forecast beside simple rivals such as yesterday's load, and a
-//! `blend`, a network of multi-valued `neuron`s that `train` fits to the whole fleet, decides how
+//! `blend`, a network of multi-valued `neuron`s that `school` fits to the whole fleet, decides how
 //! far to move toward each. `paper` is the published network, and `backtest` compares them.
 //!
 //! This module knows series of fractions, not nodes, CPUs or memory.
@@ -15,6 +15,7 @@ mod model;
 mod neuron;
 mod outlook;
 mod paper;
+mod school;
 mod scores;
 mod series;
 mod skill;
@@ -25,7 +26,7 @@ mod yardstick;
 
 use std::time::Duration;
 
-pub use backtest::{Method, MethodError, Replay, Trained, backtest};
+pub use backtest::{Method, Replay, Trained, backtest};
 pub use history::History;
 pub use model::{Forecast, Forecaster, HostFit};
 pub use scores::{Score, Scores};
@@ -33,7 +34,7 @@ pub use skill::Skill;
 pub use train::Ablation;
 
 /// The length of a step.
-pub const STEP: Duration = Duration::from_secs(300);
+pub const STEP: Duration = Duration::from_mins(5);
 /// How many steps a forecast covers.
 pub const HORIZON: usize = 36;
 /// The share of loads that the upper bound is meant to cover.
@@ -51,7 +52,8 @@ type Path = [f32; HORIZON];
 #[error("the stored {0} is damaged")]
 pub struct Damaged(&'static str);
 
-/// The value that `share` of `values` lie at or below. Reorders them.
+/// The value that `share` of `values` lie at or below. Reorders them. This and [`mean`] work in
+/// `f32` and in place, because an outlook calls them millions of times.
 fn quantile(values: &mut [f32], share: f32) -> Option<f32> {
     let rank = ((values.len() as f32 * share) as usize).min(values.len().checked_sub(1)?);
     Some(*values.select_nth_unstable_by(rank, f32::total_cmp).1)

@@ -52,4 +52,11 @@ pub use cli::run;
 pub mod internals {
     pub use crate::power::{Estimator, Learner, Load};
     pub use crate::units::{Bytes, Cores, Hardware, Scope, Timestamp, Usage, Watts};
+    pub mod forecast {
+        pub use crate::files::Options;
+        pub use crate::files::load::read;
+        pub use crate::forecast::{
+            Ablation, Forecaster, HORIZON, History, HostFit, Method, Replay, Scores, backtest,
+        };
+    }
 }

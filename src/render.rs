@@ -3,6 +3,7 @@
 //! Every text is escaped, so a figure can be put straight into a page.
 
 pub mod attribution;
+pub mod forecast;
 pub mod simulation;
 
 use plotters::coord::Shift;

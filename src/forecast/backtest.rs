@@ -35,9 +35,7 @@ pub enum MethodError {
     Horizon(usize),
     #[error("{test_steps} test steps cannot hold a horizon of {horizon}")]
     ShortTest { test_steps: usize, horizon: usize },
-    #[error(
-        "{rows} rows are too few to test on {test_steps}: {LEAST_ROWS} more must remain for training"
-    )]
+    #[error("{rows} steps are too few to test on {test_steps} and train on at least {LEAST_ROWS}")]
     ShortTraining { rows: usize, test_steps: usize },
 }
 

@@ -297,7 +297,7 @@ mod tests {
             for (end, span, load) in samples {
                 history.record(Timestamp::from_millis(end), Duration::from_millis(span), load);
             }
-            prop_assert!(!history.whole().iter().any(|&load| load < 0.0 || load > 1.0));
+            prop_assert!(history.whole().iter().all(|load| load.is_nan() || (0.0..=1.0).contains(load)));
             let bytes = postcard::to_stdvec(&history).unwrap();
             prop_assert_eq!(postcard::from_bytes::<History>(&bytes).unwrap(), history);
         }

@@ -29,7 +29,7 @@ struct Memory {
 
 const SLOW: Memory = Memory {
     decay: 0.95,
-    prior: 20.0,
+    prior: 80.0,
 };
 const QUICK: Memory = Memory {
     decay: 0.55,
@@ -86,7 +86,7 @@ impl Linear {
             }
             pool.fade_and_add(1.0, &own, 1.0 / (own.variance() + 1e-4));
         }
-        pool.solve(&Self::default(), SLOW.prior * 10.0)
+        pool.solve(&Self::default(), SLOW.prior)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The default forecaster once trained: what the fleet shares, and what each series has alone.
 
 use std::array::from_fn;
+use std::iter::once;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,13 +9,15 @@ use super::blend::{Blend, Pass};
 use super::linear::Fits;
 use super::outlook::{Outlook, Prior};
 use super::series::{Past, Series};
-use super::{DAY, Damaged, HORIZON, History, LAGS, Path};
+use super::{COVERAGE, DAY, Damaged, HORIZON, History, LAGS, Path, quantile};
 
-/// The limits of any factor that calibration puts on a margin.
-pub const LEAST_STRETCH: f32 = 0.25;
+/// The greatest factor that calibration puts on a margin, and the inverse of the least.
 pub const MOST_STRETCH: f32 = 4.0;
 /// The margin of a series about which nothing is known, as a fraction of capacity.
 const BLIND_MARGIN: f32 = 0.3;
+/// How many steps back lie the origins that a forecast repeats, to see how its bound has held.
+/// They fall on different phases of the hour.
+const RECHECKS: [usize; 5] = [12, 53, 94, 147, 212];
 
 /// A series' next [`HORIZON`] steps, as fractions of capacity within 0 and 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,30 +46,13 @@ pub(super) struct Networks {
     pub upper: Blend,
     /// By step, the share of the mean's shift that held up on data it had not seen.
     pub trust: Vec<f32>,
-    /// By step, the factor on the margin that made it cover 95% of the fleet's latest loads.
+    /// By step, the factor on the margin that made it cover 95% of the fleet's loads.
     pub stretch: Vec<f32>,
 }
 
 /// What was learned of one series. The default suits one that training never saw.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "Host")]
-pub struct HostFit(pub(super) Host);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Host {
-    pub fits: Option<Fits>,
-    /// A factor on the margin, from this series' own recent errors.
-    pub stretch: f32,
-}
-
-impl Default for Host {
-    fn default() -> Self {
-        Self {
-            fits: None,
-            stretch: 1.0,
-        }
-    }
-}
+pub struct HostFit(pub(super) Option<Fits>);
 
 /// A mean, and the distance from it to the bound.
 pub(super) struct Estimate {
@@ -74,43 +60,28 @@ pub(super) struct Estimate {
     pub margin: Path,
 }
 
-impl Outlook {
-    /// The margin that needs no training: a normal 95% bound on an error that grows with the step
-    /// from about the spread.
-    pub(super) fn plain_margin(&self) -> Path {
-        from_fn(|step| self.spread * (1.5 + 0.02 * step as f32))
-    }
-}
-
-impl Fleet {
+impl Networks {
     pub(super) fn estimate(&self, batch: &[Outlook]) -> Vec<Estimate> {
-        let Some(networks) = &self.networks else {
-            let plain = |outlook: &Outlook| Estimate {
-                mean: outlook.base,
-                margin: outlook.plain_margin(),
-            };
-            return batch.iter().map(plain).collect();
-        };
         let mut pass = Pass::new(batch.len());
         pass.load(batch);
-        let [shifts, lifts] = [&networks.mean, &networks.upper].map(|blend| {
+        let [shifts, lifts] = [&self.mean, &self.upper].map(|blend| {
             let mut shifts = vec![[0.0; HORIZON]; batch.len()];
             blend.shifts(batch, &mut pass, &mut shifts);
             shifts
         });
-        let estimate = |(outlook, (shift, lift)): (&Outlook, (Path, Path))| {
-            let (base, plain) = (outlook.base, outlook.plain_margin());
+        let estimate = |(outlook, (shift, lift)): (&Outlook, (&Path, &Path))| {
+            let (base, plain) = (&outlook.base, outlook.plain_margin());
             let mean: Path =
-                from_fn(|step| (base[step] + networks.trust[step] * shift[step]).clamp(0.0, 1.0));
+                from_fn(|step| (base[step] + self.trust[step] * shift[step]).clamp(0.0, 1.0));
             let margin = from_fn(|step| {
                 let margin = base[step] + plain[step] + lift[step] - mean[step];
-                margin.max(0.1 * outlook.spread) * networks.stretch[step]
+                margin.max(0.1 * outlook.spread) * self.stretch[step]
             });
             Estimate { mean, margin }
         };
         batch
             .iter()
-            .zip(shifts.into_iter().zip(lifts))
+            .zip(shifts.iter().zip(&lifts))
             .map(estimate)
             .collect()
     }
@@ -124,23 +95,112 @@ fn ignorance(past: Past) -> f32 {
     BLIND_MARGIN * young.max(unknown(LAGS).powi(2))
 }
 
+/// The factor on a series' margin, from 0.86 to 1.85, by how often the `earlier` estimates of
+/// [`RECHECKS`] were exceeded. It follows a change of regime without waiting for training.
+fn feedback(past: Past, earlier: &[Estimate]) -> f32 {
+    let (mut misses, mut count) = (0.0, 0.0);
+    for (age, Estimate { mean, margin }) in RECHECKS.into_iter().zip(earlier) {
+        for ((load, mean), margin) in past.latest(age).iter().zip(mean).zip(margin) {
+            misses += f32::from(*load > mean + margin);
+            count += 1.0;
+        }
+    }
+    if earlier.is_empty() {
+        return 1.0;
+    }
+    // The power is concave, so the neutral rate lies a little under the target for the factor to
+    // average 1 on a series that meets it.
+    let target = 1.0 - COVERAGE;
+    ((misses / count + target) / (1.8 * target)).powf(0.25)
+}
+
+/// A run of loads outside all that a series did until half a day ago, where nothing that was
+/// learned applies.
+struct Departure {
+    /// The median of its last steps.
+    level: f32,
+    steps: f32,
+    /// From 0 to 1, how far outside it lies.
+    strength: f32,
+}
+
+impl Departure {
+    fn of(past: Past) -> Option<Self> {
+        let split = past
+            .len()
+            .saturating_sub(DAY / 2)
+            .max(past.len().div_ceil(2));
+        let (older, newer) = past.latest(usize::MAX).split_at(split);
+        // Loads are not negative, so their bits rank as they do, and integers are faster to scan.
+        let bits = older.iter().map(|load| load.abs().to_bits());
+        let (least, most) = bits.fold((u32::MAX, 0), |(least, most), bits| {
+            (least.min(bits), most.max(bits))
+        });
+        let (least, most) = (f32::from_bits(least), f32::from_bits(most));
+        let beyond = |load: f32| (load - most).max(least - load) / (0.5 * (most - least) + 0.05);
+        let steps = newer
+            .iter()
+            .rev()
+            .take_while(|&&load| beyond(load) > 0.0)
+            .count();
+        let level = quantile(&mut past.latest(steps.min(6)).to_vec(), 0.5)?;
+        (steps >= 3).then(|| Self {
+            level,
+            steps: steps as f32,
+            strength: beyond(level).clamp(0.0, 1.0),
+        })
+    }
+
+    /// The bound allows at once for it to go on. The mean waits for an hour, since most such runs
+    /// are bursts, and then expects it to last about as long again as it has.
+    fn apply(&self, forecast: &mut Forecast) {
+        let settled = (self.steps / 6.0 - 1.0).clamp(0.0, 1.0);
+        for (step, (mean, upper)) in forecast
+            .mean
+            .iter_mut()
+            .zip(&mut forecast.upper)
+            .enumerate()
+        {
+            let pull = self.strength * (self.level - *mean);
+            *upper = (*upper + pull.max(0.0)).min(1.0);
+            let lasting = self.steps / (self.steps + step as f32 / 2.0);
+            *mean = (*mean + pull * settled * lasting).clamp(0.0, *upper);
+        }
+    }
+}
+
 impl Forecaster {
     /// The steps after [`History::through`]; `None` only if no step is whole.
     pub fn forecast(&self, fit: &HostFit, history: &History) -> Option<Forecast> {
+        let Fleet { prior, networks } = &self.0;
         let series = Series::new(history.whole());
-        let past = (series.len() > 0).then(|| series.before(series.len()))?;
-        let outlook = Outlook::new(past, fit.0.fits.as_ref(), &self.0.prior);
-        let Estimate { mean, margin } = self.0.estimate(&[outlook]).pop()?;
-        let unknown = ignorance(past).powi(2);
-        let upper = from_fn(|step| {
-            let margin = margin[step] * fit.0.stretch;
-            (mean[step] + (margin * margin + unknown).sqrt()).min(1.0)
-        });
-        Some(Forecast {
-            mean,
-            upper,
-            learned: self.0.networks.is_some(),
-        })
+        let now = series.len();
+        let past = (now > 0).then(|| series.before(now))?;
+        let ages = once(0).chain(RECHECKS.into_iter().take_while(|age| age + LAGS <= now));
+        let outlook = |age| Outlook::new(series.before(now - age), fit.0.as_ref(), prior);
+        let outlooks: Vec<_> = ages.map(outlook).collect();
+        let plain = |outlook: &Outlook| Estimate {
+            mean: outlook.base,
+            margin: outlook.plain_margin(),
+        };
+        let estimates = match networks {
+            Some(networks) => networks.estimate(&outlooks),
+            None => outlooks.iter().map(plain).collect(),
+        };
+        let (Estimate { mean, margin }, earlier) = estimates.split_first()?;
+        let (factor, unknown) = (feedback(past, earlier), ignorance(past));
+        let mut forecast = Forecast {
+            mean: *mean,
+            upper: from_fn(|step| {
+                let margin = factor * margin[step];
+                (mean[step] + (margin * margin + unknown * unknown).sqrt()).min(1.0)
+            }),
+            learned: networks.is_some(),
+        };
+        if let Some(departure) = Departure::of(past) {
+            departure.apply(&mut forecast);
+        }
+        Some(forecast)
     }
 }
 
@@ -160,16 +220,5 @@ impl TryFrom<Fleet> for Forecaster {
                     && (factors(&networks.trust) && factors(&networks.stretch))
             });
         sound.then_some(Self(fleet)).ok_or(Damaged("forecaster"))
-    }
-}
-
-impl TryFrom<Host> for HostFit {
-    type Error = Damaged;
-
-    fn try_from(host: Host) -> Result<Self, Damaged> {
-        (LEAST_STRETCH..=MOST_STRETCH)
-            .contains(&host.stretch)
-            .then_some(Self(host))
-            .ok_or(Damaged("load fit of a node"))
     }
 }

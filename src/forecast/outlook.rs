@@ -6,6 +6,8 @@
 
 use std::array::from_fn;
 
+use serde::{Deserialize, Serialize};
+
 use super::linear::{Fits, Linear, Terms};
 use super::series::Past;
 use super::{DAY, HORIZON, LAGS, Path, mean, quantile};
@@ -20,7 +22,7 @@ const PROFILE_DAYS: usize = 7;
 const LEAST_SPREAD: f32 = 1e-3;
 
 /// What a fleet knows about a series without having seen it.
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Prior {
     pub linear: Linear,
     /// The mean load, if there was any to see.
@@ -102,6 +104,11 @@ fn stretches(path: &[f32]) -> [f32; 3] {
 }
 
 impl Outlook {
+    /// The margin that needs no training: about a normal 95% bound on an error of one spread.
+    pub fn plain_margin(&self) -> Path {
+        from_fn(|step| self.spread * (1.5 + 0.02 * step as f32))
+    }
+
     pub fn new(past: Past, fits: Option<&Fits>, prior: &Prior) -> Self {
         let terms = Terms::at(past);
         let base = fits

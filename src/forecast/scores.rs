@@ -93,11 +93,12 @@ impl Scores {
         self.0.iter().map(total).filter(|sums| sums.count > 0.0)
     }
 
-    /// The MSE of each series that had anything to score.
-    pub fn series_errors(&self, horizon: usize) -> Vec<f64> {
-        self.by_series(horizon)
-            .map(|sums| sums.squared[0] / sums.count)
-            .collect()
+    /// For each series that had anything to score: our MSE, the yardstick's and last value's.
+    pub fn series_errors(&self, horizon: usize) -> Vec<[f64; 3]> {
+        let errors = |sums: Sums| {
+            [sums.squared[0], sums.squared[1], sums.last_value].map(|sum| sum / sums.count)
+        };
+        self.by_series(horizon).map(errors).collect()
     }
 
     /// `None` if nothing could be scored.
@@ -106,7 +107,10 @@ impl Scores {
             .by_series(horizon)
             .reduce(|all, sums| all.merge(&sums))?;
         let errors = self.series_errors(horizon);
-        let high = errors.iter().filter(|&&error| error > HIGH_ERROR).count();
+        let high = errors
+            .iter()
+            .filter(|errors| errors[0] > HIGH_ERROR)
+            .count();
         Some(Score {
             horizon,
             mse: all.squared[0] / all.count,

@@ -5,22 +5,20 @@ use std::f32::consts::TAU;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use super::backtest::MethodError;
 use super::*;
 
 const DEFAULT: Method = Method::Default(Ablation::None);
 
-/// A daily wave with noise. Now and then a job runs for half an hour: a linear fit cannot tell
-/// its start from its end.
+/// A daily wave with noise. On top a backlog builds up until it is cleared at once, which a
+/// linear fit cannot foresee.
 fn generated(seed: u64, steps: usize) -> Vec<f32> {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
-    let (phase, mut drift, mut job_end) = (random.random_range(0.0..TAU), 0.0, 0);
+    let (phase, mut drift, mut backlog) = (random.random_range(0.0..TAU), 0.0, 0.0);
     let load = |step| {
-        drift = 0.97 * drift + random.random_range(-0.03..0.03);
-        if step > job_end && random.random_bool(0.02) {
-            job_end = step + 6;
-        }
-        let job = if step < job_end { 0.3 } else { 0.0 };
-        0.35 + 0.1 * (phase + TAU * step as f32 / DAY as f32).sin() + drift + job
+        drift = 0.97 * drift + random.random_range(-0.01..0.01);
+        backlog = (backlog + random.random_range(0.0..0.02)) % 0.3;
+        0.2 + 0.03 * (phase + TAU * step as f32 / DAY as f32).sin() + drift + backlog
     };
     (0..steps).map(load).collect()
 }
@@ -161,15 +159,16 @@ fn a_flat_line_stays_flat_and_its_bound_widens_as_less_is_known() {
 }
 
 #[test]
-fn a_level_shift_is_followed_within_an_hour() {
-    let mut fleet = fleet(4, 3 * DAY);
+fn after_a_level_shift_the_bound_follows_in_a_quarter_of_an_hour_and_the_mean_in_one() {
+    let fleet = fleet(4, 3 * DAY);
     let (forecaster, fits, _) = train(&fleet);
-    fleet[0].extend([0.9; 12]);
-    let forecast = forecaster.forecast(&fits[0], &fleet[0][..].into()).unwrap();
-    assert!(
-        forecast.mean[0] > 0.7 && forecast.upper[0] > 0.85,
-        "{forecast:?}"
-    );
+    let after = |steps| {
+        let loads = [&fleet[0][..], &vec![0.9; steps]].concat();
+        forecaster.forecast(&fits[0], &loads[..].into()).unwrap()
+    };
+    assert!(after(0).upper.iter().all(|&upper| upper < 0.7));
+    assert!(after(3).upper.iter().all(|&upper| upper > 0.9));
+    assert!(after(12).mean[..4].iter().all(|&mean| mean > 0.8));
 }
 
 #[test]
@@ -185,7 +184,7 @@ fn training_repeats_exactly_on_any_number_of_threads() {
 
 #[test]
 fn a_stored_forecaster_loads_again_unless_it_is_damaged() {
-    let (mut forecaster, mut fits, _) = train(&fleet(2, 2 * DAY));
+    let (mut forecaster, fits, _) = train(&fleet(2, 2 * DAY));
     let reload = |state: (&Forecaster, &HostFit)| {
         postcard::from_bytes::<(Forecaster, HostFit)>(&postcard::to_stdvec(&state).unwrap()).ok()
     };
@@ -193,8 +192,8 @@ fn a_stored_forecaster_loads_again_unless_it_is_damaged() {
         reload((&forecaster, &fits[0])),
         Some((forecaster.clone(), fits[0].clone()))
     );
-    fits[0].0.stretch = f32::NAN;
-    assert_eq!(reload((&forecaster, &fits[0])), None);
+    let short = postcard::to_stdvec(&Some((vec![0i16; 3], vec![0i16; 3]))).unwrap();
+    assert!(postcard::from_bytes::<HostFit>(&short).is_err());
     forecaster.0.networks.as_mut().unwrap().trust.pop();
     assert_eq!(reload((&forecaster, &fits[1])), None);
 }

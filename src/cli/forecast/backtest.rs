@@ -1,0 +1,204 @@
+//! `wattsched forecast backtest`: trains on a file's first rows and forecasts through the rest.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use serde::Serialize;
+
+use super::{Common, Loads, Preset, note};
+use crate::cli::output;
+use crate::files::{Cell, CsvWriter, write_atomically, write_csv};
+use crate::forecast::{Replay, Score, Scores, backtest};
+use crate::render::forecast::{Trace, error_distribution};
+
+/// Three days.
+const TEST_STEPS: usize = 864;
+/// Horizons are reported by the half hour.
+const HALF_HOUR: usize = 6;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Steps at the end of the file to test on [default: 864, or a quarter of a shorter file]
+    #[arg(long, value_name = "STEPS")]
+    test_steps: Option<usize>,
+    /// Write every forecast, as `series,origin,step,mean,upper`
+    #[arg(long, value_name = "OUT.csv")]
+    predictions: Option<PathBuf>,
+    /// Plot one series' forecast against what happened
+    #[arg(long, value_name = "OUT.svg")]
+    plot: Option<PathBuf>,
+    /// The series to plot [default: the first]
+    #[arg(long, value_name = "NAME", requires = "plot")]
+    plot_series: Option<String>,
+    /// Plot the distribution of the series' errors
+    #[arg(long, value_name = "OUT.svg")]
+    plot_errors: Option<PathBuf>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report {
+    preset: Preset,
+    seed: u64,
+    /// How many were scored.
+    series: usize,
+    train_steps: usize,
+    test_steps: usize,
+    /// Errors are in fractions of this.
+    capacity: f64,
+    horizons: Vec<Score>,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<()> {
+    let Common {
+        preset,
+        horizon,
+        seed,
+        ..
+    } = args.common;
+    let file = args.common.read()?;
+    let steps = file.rows.len();
+    let test_steps = args
+        .test_steps
+        .unwrap_or((steps / 4).clamp(horizon, TEST_STEPS));
+    let train_steps = steps.saturating_sub(test_steps);
+    let loads = args.common.scale(file, train_steps)?;
+    let plotted = args.plot_series.as_ref().map_or(Ok(0), |name| {
+        let index = loads.names.iter().position(|known| known == name);
+        index.with_context(|| format!("there is no series {name:?} to plot"))
+    })?;
+
+    let (series, progress) = (loads.series(), loads.progress(train_steps));
+    let (mut scores, mut trace) = (Scores::default(), None);
+    let replays = backtest(preset.into(), &series, test_steps, horizon, seed)?;
+    let mut replays = progress.wrap_iter(replays).inspect(|replay| {
+        scores.add(replay, horizon);
+        if replay.index == plotted {
+            trace = Some(trace_of(replay, &loads, horizon));
+        }
+    });
+    match &args.predictions {
+        Some(path) => write_csv(
+            path,
+            &["series", "origin", "step", "mean", "upper"],
+            |csv| replays.try_for_each(|replay| write_predictions(csv, &replay, &loads, horizon)),
+        )?,
+        None => replays.for_each(drop),
+    }
+    progress.finish_and_clear();
+
+    scores
+        .at(horizon)
+        .context("no series has enough samples both before and in the test steps")?;
+    let errors = scores.series_errors(horizon);
+    if let skipped @ 1.. = series.len() - errors.len() {
+        note(format!(
+            "left out {skipped} series with too few samples before or in the test steps"
+        ));
+    }
+    if let (Some(path), Some(trace)) = (&args.plot, trace) {
+        save(path, &trace.svg()?)?;
+    }
+    if let Some(path) = &args.plot_errors {
+        save(path, &error_distribution(&errors, horizon)?)?;
+    }
+    let horizons = (HALF_HOUR..horizon).step_by(HALF_HOUR).chain([horizon]);
+    let report = Report {
+        preset,
+        seed,
+        series: errors.len(),
+        train_steps,
+        test_steps,
+        capacity: loads.capacity,
+        horizons: horizons.filter_map(|horizon| scores.at(horizon)).collect(),
+    };
+    Ok(args.common.output.print(&report, text)?)
+}
+
+fn save(path: &Path, svg: &str) -> anyhow::Result<()> {
+    Ok(write_atomically(path, |out| out.write_all(svg.as_bytes()))?)
+}
+
+fn write_predictions(
+    csv: &mut CsvWriter,
+    replay: &Replay,
+    loads: &Loads,
+    horizon: usize,
+) -> io::Result<()> {
+    for pair in loads.rows[replay.first_origin..]
+        .iter()
+        .zip(&replay.forecasts)
+    {
+        let (Some(row), Some(forecast)) = pair else {
+            continue;
+        };
+        for step in 0..horizon {
+            csv.row([
+                Cell::Text(&loads.names[replay.index]),
+                Cell::Integer(*row as i64),
+                Cell::Integer(step as i64 + 1),
+                Cell::Number(loads.unscaled(forecast.mean[step])),
+                Cell::Number(loads.unscaled(forecast.upper[step])),
+            ])?;
+        }
+    }
+    Ok(())
+}
+
+/// Each step of the test as it was forecast half an hour before, or a shorter horizon before.
+fn trace_of(replay: &Replay, loads: &Loads, horizon: usize) -> Trace {
+    let lead = horizon.min(HALF_HOUR);
+    let forecasts = replay.forecasts.iter().map(|forecast| {
+        forecast.map_or((f32::NAN, f32::NAN), |it| {
+            (it.mean[lead - 1], it.upper[lead - 1])
+        })
+    });
+    let (mean, upper) = forecasts.unzip();
+    Trace {
+        name: loads.names[replay.index].clone(),
+        lead,
+        actual: replay.loads[replay.first_origin + lead - 1..][..replay.forecasts.len()].to_vec(),
+        mean,
+        upper,
+    }
+}
+
+fn text(report: &Report) -> String {
+    let share = |fraction: f64| format!("{:.1}%", 100.0 * fraction);
+    let ratio = |ours: f64, theirs: f64| match theirs {
+        ..1e-12 => "-".to_owned(),
+        _ => format!("{:.3}", ours / theirs),
+    };
+    let rows = report.horizons.iter().map(|score| {
+        vec![
+            score.horizon.to_string(),
+            format!("{:.6}", score.mse),
+            format!("{:.6}", score.last_value_mse),
+            format!("{:.6}", score.linear_mse),
+            ratio(score.mse, score.linear_mse),
+            share(score.coverage),
+            ratio(score.pinball, score.linear_pinball),
+            share(score.high_error_share),
+        ]
+    });
+    let header = [
+        "STEPS",
+        "MSE",
+        "LAST VALUE",
+        "LINEAR",
+        "MSE/LINEAR",
+        "COVERAGE",
+        "PINBALL/LINEAR",
+        "MSE>0.005",
+    ];
+    format!(
+        "{}\n\n{} series, tested on the last {} steps. Each row covers steps 1 to STEPS. COVERAGE is that\n\
+         of the 95% bound, PINBALL its loss, and MSE>0.005 a share of the series.",
+        output::table(&header, rows),
+        report.series,
+        report.test_steps,
+    )
+}

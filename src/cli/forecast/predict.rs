@@ -1,0 +1,102 @@
+//! `wattsched forecast predict`: the steps after a file's last row, as CSV or JSON.
+
+use std::io;
+
+use anyhow::ensure;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::{Common, note};
+use crate::cli::output::{self, Format};
+use crate::files::{Cell, CsvWriter};
+use crate::forecast::Trained;
+
+#[derive(Serialize)]
+struct Prediction<'a> {
+    /// The value that stands for a full load. Forecasts are in the file's unit.
+    capacity: f64,
+    /// One per step, if the file has times.
+    timestamps: Option<Vec<String>>,
+    series: Vec<Series<'a>>,
+}
+
+#[derive(Serialize)]
+struct Series<'a> {
+    name: &'a str,
+    /// Whether there was enough history for a network to take part.
+    learned: bool,
+    mean: Vec<f64>,
+    upper: Vec<f64>,
+}
+
+pub fn run(args: &Common) -> anyhow::Result<()> {
+    let file = args.read()?;
+    let rows = file.rows.len();
+    let loads = args.scale(file, rows)?;
+    let (series, progress) = (loads.series(), loads.progress(rows));
+    let trained = Trained::new(args.preset.into(), &series, rows, args.seed);
+    let forecasts: Vec<_> = (0..series.len())
+        .into_par_iter()
+        .map(|index| trained.forecasts(index, 1).pop().flatten())
+        .inspect(|_| progress.inc(1))
+        .collect();
+    progress.finish_and_clear();
+
+    let unscaled = |path: &[f32]| {
+        path[..args.horizon]
+            .iter()
+            .map(|&f| loads.unscaled(f))
+            .collect()
+    };
+    let steps = rows..rows + args.horizon;
+    let mut prediction = Prediction {
+        capacity: loads.capacity,
+        timestamps: steps
+            .map(|step| Some(loads.time(step)?.to_string()))
+            .collect(),
+        series: Vec::new(),
+    };
+    for (name, forecast) in loads.names.iter().zip(forecasts) {
+        match forecast {
+            Some(forecast) => prediction.series.push(Series {
+                name,
+                learned: forecast.learned,
+                mean: unscaled(&forecast.mean),
+                upper: unscaled(&forecast.upper),
+            }),
+            None => note(format!(
+                "left out {name:?}, which has too few recent samples"
+            )),
+        }
+    }
+    ensure!(
+        !prediction.series.is_empty(),
+        "no series has enough samples for this preset"
+    );
+    Ok(match args.output.format {
+        Format::Json => output::print_json(&prediction),
+        Format::Text => print_csv(&prediction),
+    }?)
+}
+
+fn print_csv(prediction: &Prediction) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    let mut csv = CsvWriter::new(&mut out, &["series", "timestamp", "step", "mean", "upper"])?;
+    for series in &prediction.series {
+        for (step, (&mean, &upper)) in series.mean.iter().zip(&series.upper).enumerate() {
+            csv.row([
+                Cell::Text(series.name),
+                Cell::Text(
+                    prediction
+                        .timestamps
+                        .as_ref()
+                        .map_or("", |times| &times[step]),
+                ),
+                Cell::Integer(step as i64 + 1),
+                Cell::Number(mean),
+                Cell::Number(upper),
+            ])?;
+        }
+    }
+    csv.finish()
+}
