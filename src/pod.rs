@@ -5,6 +5,7 @@
 //! pod cannot spoil the list that it came in.
 
 pub mod annotation;
+pub mod cgroup;
 mod node;
 mod owner;
 mod quantity;

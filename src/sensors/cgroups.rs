@@ -1,52 +1,17 @@
 //! Finds pods' cgroups and reads their files, whichever version each controller is on.
 //!
-//! A cgroup is known by its path below the mount point, which is the same in every hierarchy.
+//! A cgroup is known by its path in the hierarchy that counts CPU time.
 
-mod names;
+mod hierarchy;
 
-use std::ffi::CStr;
-use std::fs::File;
 use std::io;
-use std::mem::MaybeUninit;
-use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use rustix::fs::{FileType, Mode, OFlags, RawDir};
-
 use super::disks::{DeviceNumber, Disks};
-use super::kernel::{self, Fault, field, number};
+use super::kernel::{Fault, field, number};
+use hierarchy::{Hierarchy, Version};
 
-pub use names::{Named, classify, container_id};
-
-#[derive(Clone, Copy, PartialEq)]
-enum Version {
-    V1,
-    V2,
-}
-
-/// Where one controller is mounted.
-struct Hierarchy {
-    folder: OwnedFd,
-    version: Version,
-}
-
-impl Hierarchy {
-    fn open(&self, group: &str, file: &str, flags: OFlags) -> io::Result<OwnedFd> {
-        let path = [group, "/", file].concat();
-        let flags = flags | OFlags::RDONLY | OFlags::CLOEXEC;
-        Ok(rustix::fs::openat(
-            &self.folder,
-            path,
-            flags,
-            Mode::empty(),
-        )?)
-    }
-
-    fn read<T>(&self, group: &str, file: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
-        let file = File::from(self.open(group, file, OFlags::empty()).ok()?);
-        kernel::parse_file(file, parse).ok()?
-    }
-}
+pub use hierarchy::{MAX_DEPTH, TOP};
 
 pub struct Cgroups {
     cpu: Hierarchy,
@@ -55,9 +20,6 @@ pub struct Cgroups {
 }
 
 impl Cgroups {
-    /// The path of the topmost cgroup.
-    pub const TOP: &str = ".";
-
     pub fn open(root: &Path) -> Result<Self, Fault> {
         let top = root.join("sys/fs/cgroup");
         let is_unified = top.join("cgroup.controllers").exists();
@@ -69,9 +31,7 @@ impl Cgroups {
                 None if top.join("unified").is_dir() => (top.join("unified"), Version::V2),
                 None => (top.clone(), Version::V2),
             };
-            let folder = File::open(&path).map_err(|error| Fault::io(&path, &error))?;
-            let folder = folder.into();
-            Ok(Hierarchy { folder, version })
+            Hierarchy::mounted_at(&path, version).map_err(|error| Fault::io(&path, &error))
         };
         Ok(Self {
             cpu: mount(&["cpuacct", "cpu,cpuacct", "cpuacct,cpu"])?,
@@ -89,18 +49,14 @@ impl Cgroups {
     }
 
     /// Calls `visit` with the name of each cgroup directly below `group`.
-    pub fn children(&self, group: &str, mut visit: impl FnMut(&str)) -> io::Result<()> {
-        let mut buffer = [MaybeUninit::uninit(); 8 << 10];
-        let mut listing = RawDir::new(self.cpu.open(group, "", OFlags::DIRECTORY)?, &mut buffer);
-        while let Some(entry) = listing.next().transpose()? {
-            if entry.file_type() == FileType::Directory
-                && let Ok(name) = CStr::to_str(entry.file_name())
-                && !matches!(name, "." | "..")
-            {
-                visit(name);
-            }
-        }
-        Ok(())
+    pub fn children(&self, group: &str, visit: impl FnMut(&str)) -> io::Result<()> {
+        self.cpu.children(group, visit)
+    }
+
+    /// Looks for the kubelet's cgroups anew in each hierarchy in which one was missed.
+    pub fn realign(&mut self) {
+        self.memory.realign();
+        self.io.realign();
     }
 
     /// Nanoseconds, those of processes and cgroups that have ended included.

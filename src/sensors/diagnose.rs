@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use super::Sensors;
+use super::host::Host;
 use super::kernel::Fault;
 use super::pods::Census;
 use crate::cluster::Sample;
-use crate::units::Timestamp;
+use crate::units::{Bytes, Timestamp};
 
 /// Long enough for an energy counter to move.
 const TRIAL: Duration = Duration::from_millis(250);
@@ -103,7 +104,7 @@ fn meter_fault(meter: &str) -> Option<(Fault, &'static str)> {
 impl Sensors {
     /// What `sample`, the latest, shows of each source.
     pub fn findings(&self, sample: &Sample) -> Vec<Finding> {
-        let mut findings = vec![host(sample), meter(sample)];
+        let mut findings = vec![host(&self.host), meter(sample)];
         match self.pods.census() {
             Ok(census) => findings.extend([cgroups(&census)].into_iter().chain(network(&census))),
             Err(fault) => findings.push(Finding::bad("cgroups", fault, MOUNT_HOST)),
@@ -113,10 +114,15 @@ impl Sensors {
     }
 }
 
-fn host(sample: &Sample) -> Finding {
-    let hardware = &sample.hardware;
-    if hardware.memory.0 == 0.0 {
-        let fault = Fault::Broken("proc/meminfo cannot be read".to_owned());
+fn host(host: &Host) -> Finding {
+    let hardware = &host.hardware;
+    let files = [
+        ("proc/meminfo", hardware.memory == Bytes::ZERO),
+        ("proc/diskstats", host.disks.is_empty()),
+        ("proc/1/net/dev", host.cards.is_empty()),
+    ];
+    if let Some((file, _)) = files.iter().find(|(_, is_unread)| *is_unread) {
+        let fault = Fault::Absent(format!("{file} gives no counters, so their use reads as 0"));
         return Finding::bad("host", fault, MOUNT_HOST);
     }
     let (threads, model) = (hardware.threads.0, &hardware.cpu_model);

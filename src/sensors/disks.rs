@@ -30,6 +30,10 @@ struct Device {
 pub struct Disks(BTreeMap<DeviceNumber, Device>);
 
 impl Disks {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Bytes per second, read plus written.
     pub fn sample(&mut self, root: &Path, interval: Interval) -> f64 {
         let Ok(lines) = kernel::read(&root.join("proc/diskstats"), parse_diskstats) else {

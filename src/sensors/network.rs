@@ -58,6 +58,10 @@ pub struct Cards {
 }
 
 impl Cards {
+    pub fn is_empty(&self) -> bool {
+        self.interfaces.is_empty()
+    }
+
     /// Bytes per second, received and sent.
     pub fn sample(&mut self, root: &Path, interval: Interval) -> (f64, f64) {
         let mut known = std::mem::take(&mut self.interfaces);

@@ -8,20 +8,19 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::cgroups::{Cgroups, Named, classify, container_id};
+use super::cgroups::{Cgroups, MAX_DEPTH, TOP};
 use super::counter::{Counter, Interval};
 use super::host::Host;
 use super::kernel::Fault;
 use super::network::Traffic;
 use crate::cluster::{ContainerSample, Name, WorkloadSample};
+use crate::pod::cgroup::{KUBEPODS, Named, classify, container_id, with_dashes};
 use crate::units::{Bytes, Cores, Usage};
 
 /// A pod is read at every glance for this long, since its cgroup may be gone by the next sample.
 const YOUTH: Duration = Duration::from_secs(30);
 /// A cgroup that one search overlooks must not seem new to the next, with its whole life's use.
 const REMEMBERED_SAMPLES: u8 = 3;
-/// Pods of a cluster in containers, seen from the real host, lie six levels down.
-const MAX_DEPTH: usize = 8;
 const MAX_CONTAINERS: usize = 128;
 
 /// One cgroup, a pod's or a container's.
@@ -171,7 +170,7 @@ impl Scan<'_> {
             Named::Other => return false,
         };
         let now = self.interval.now;
-        let pod = pods.entry(uid.replace('_', "-").into()).or_insert(Pod {
+        let pod = pods.entry(with_dashes(uid).into()).or_insert(Pod {
             groups: Vec::new(),
             traffic: Traffic::born_after(self.searched),
             born: self.searched.map(|_| now),
@@ -246,8 +245,9 @@ impl Pods {
 
     /// Reads every pod in the whole tree, and says whether none can have been missed.
     fn search(&mut self, interval: Interval, host: &Host) -> bool {
-        if self.cgroups.is_err() {
-            self.cgroups = Cgroups::open(&self.root);
+        match &mut self.cgroups {
+            Ok(cgroups) => cgroups.realign(),
+            Err(_) => self.cgroups = Cgroups::open(&self.root),
         }
         let Ok(cgroups) = &self.cgroups else {
             return false;
@@ -262,9 +262,9 @@ impl Pods {
         };
         self.parents.clear();
         let mut is_complete = true;
-        let mut pending = vec![(Cgroups::TOP.to_owned(), 1)];
+        let mut pending = vec![(TOP.to_owned(), 1)];
         while let Some((parent, depth)) = pending.pop() {
-            let mut holds_pods = parent.contains("kubepods");
+            let mut holds_pods = parent.contains(KUBEPODS);
             let listed = cgroups.children(&parent, |name| {
                 if scan.read(&parent, name, &mut self.by_uid) {
                     holds_pods = true;

@@ -56,7 +56,8 @@ impl Backlog {
         !self.cursors.is_empty() && self.cursors.values().all(has_it)
     }
 
-    /// The next request's samples for a server that has everything up to `taken`.
+    /// The next request's samples for a server that has everything up to `taken`. If the first
+    /// begins earlier, the server counts only the rest of it.
     pub fn batch_after(&self, taken: Timestamp) -> Vec<v1::Sample> {
         let mut bytes = 0;
         let unsent = self.samples.iter().skip_while(|sample| sample.end <= taken);
@@ -65,12 +66,7 @@ impl Backlog {
             bytes += size(sample);
             has_room
         });
-        let wire = |sample: &Sample| v1::Sample {
-            // A merged sample may begin before `taken`, and that part is counted already.
-            seconds: sample.span.min(sample.end.since(taken)).as_secs_f64(),
-            ..sample.into()
-        };
-        batch.map(wire).collect()
+        batch.map(Into::into).collect()
     }
 
     pub fn push(&mut self, sample: Sample) {

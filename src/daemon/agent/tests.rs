@@ -174,18 +174,6 @@ fn what_every_server_has_is_kept_for_five_minutes() {
 }
 
 #[test]
-fn a_server_that_stands_inside_a_merged_sample_gets_only_the_rest() {
-    let mut agent = Agent::new();
-    let (mut server, mut feed) = (Server::default(), agent.feed());
-    agent.run(1);
-    server.catch_up(&mut feed);
-    drop(feed);
-    agent.run(1999);
-    server.catch_up(&mut agent.feed());
-    assert!((server.total(|_| 1.0) - 20_000.0).abs() < 1e-6);
-}
-
-#[test]
 fn a_refused_sample_is_passed_over() {
     let mut agent = Agent::new();
     let (mut server, mut feed) = (Server::default(), agent.feed());

@@ -11,8 +11,13 @@ const POD: &str = "kubepods/burstable/poddb4490b8-0b19-4d69-908a-3f55355d98b4";
 /// The folders of the CPU, memory and disk controllers; `unified` and the top are version 2.
 type Mounts = [&'static str; 3];
 const V2: Mounts = ["", "", ""];
-const MOUNTS: [Mounts; 4] = [
+const MOUNTS: [Mounts; 5] = [
     V2,
+    [
+        "cpuacct",
+        "memory/system.slice/k3s.service",
+        "blkio/system.slice",
+    ],
     ["cpu,cpuacct", "memory", "blkio"],
     ["cpuacct", "memory", "blkio"],
     ["unified", "memory", "unified"],
@@ -316,6 +321,7 @@ fn a_missing_controller_and_hidden_processes_are_diagnosed() {
         about("cgroups").detail,
         "cgroup v2, 1 pods, none with disk counters"
     );
+    assert!(about("host").detail.starts_with("proc/meminfo"));
     assert_eq!(about("pod network").verdict, Verdict::Denied);
     assert_eq!(about("libvirt").verdict, Verdict::Absent);
 }

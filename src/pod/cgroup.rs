@@ -1,5 +1,8 @@
 //! Recognises pods and containers by their cgroups' names, under every driver and runtime.
 
+/// Part of the name of each cgroup in which the kubelet makes pods' cgroups.
+pub const KUBEPODS: &str = "kubepods";
+
 /// What a folder's name says of it.
 #[derive(Debug, PartialEq)]
 pub enum Named<'a> {
@@ -29,6 +32,11 @@ pub fn classify(name: &str) -> Named<'_> {
         return Named::Pod { uid };
     }
     container_id(rest).map_or(Named::Other, |id| Named::Container { uid, id })
+}
+
+/// A UID from a cgroup's name, as the API server spells it.
+pub fn with_dashes(uid: &str) -> String {
+    uid.replace('_', "-")
 }
 
 /// A UUID, with underscores under systemd, or a static pod's hash.
