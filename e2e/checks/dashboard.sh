@@ -19,4 +19,4 @@ check_dashboard() {
 }
 
 # query_gives ADDRESS QUERY FILTER
-query_gives() { curl -sS --fail-with-body "http://$1/api/v1/query" --data-urlencode "query=$2" | jq -e "$3"; }
+query_gives() { curl -sS --fail-with-body "http://$1/api/v1/query" --data-urlencode "query=$2" | jq -en "input | $3"; }

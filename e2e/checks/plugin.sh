@@ -18,8 +18,17 @@ check "top nodes takes a selector" matches '^real-0 +[0-9.]+ .* fresh$' plugin t
 check "score ranks the node" matches '^real-0 +100 ' plugin score --cpu 10m --memory 16Mi
 check "explain says where the pod went" matches 'went to real-0' plugin explain busy
 check "doctor finds nothing failing" matches '^ok +permissions' plugin doctor
+check "doctor sees the node as its agent does" \
+  matches '^ok +cgroups' ours exec daemonset/wattsched-agent -- wattsched doctor --host-root /host
 check "a namespace without the release is named" \
   refuses 'not installed in the namespace default' plugin top nodes --server-namespace default
+
+page_port=$(free_port)
+start forward kubectl --namespace "$NAMESPACE" port-forward service/wattsched "$page_port:7420"
+check "the page loads through a port-forward, without a token" eventually 20 matches '<title>wattsched' \
+  curl -fsS --cacert "$WORK/ca.crt" --resolve "wattsched.$NAMESPACE.svc:$page_port:127.0.0.1" \
+  "https://wattsched.$NAMESPACE.svc:$page_port/"
+stop forward || true
 
 kubectl create role pod-lister --verb list --resource pods >/dev/null
 kubectl create rolebinding pod-lister --role pod-lister --user tenant >/dev/null
@@ -40,7 +49,7 @@ report_matches_counters() {
   kwh=$(plugin report -o json | jq .total.kwh) &&
     joules=$(call wattsched "" /metrics | awk '/^wattsched_node_joules_total/ { sum += $NF } END { print sum }') &&
     echo "report: $kwh kWh; counters: $joules J" &&
-    holds "$joules > 0 and ($kwh * 3.6e6 / $joules - 1 | fabs) < 0.01"
+    near "$kwh * 3.6e6" "$joules" 0.01
 }
 check "report lists the pod's namespace" eventually 90 matches '^default +[0-9.]+' plugin report
 check "the report's total matches the nodes' energy counters within 1%" eventually 90 report_matches_counters

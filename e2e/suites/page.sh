@@ -2,7 +2,7 @@
 # The page in headless Chromium, and the dashboard's queries, on the demo and on servers fed here.
 # needs: nothing
 # apt: chromium node=nodejs npm prometheus
-# timeout: 400
+# timeout: 600
 source e2e/lib.sh
 source e2e/checks/dashboard.sh
 

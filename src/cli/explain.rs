@@ -81,7 +81,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
     let explanation = choose(found).with_context(|| {
         format!(
-            "no decision about {given} is known; a replica keeps its latest only, until it restarts"
+            "no decision about {given} is known; a replica keeps only recent ones, until it restarts"
         )
     })?;
     Ok(args.output.print(&explanation, text)?)

@@ -90,7 +90,7 @@ export function chart(label, { xAxis, yText, nothing, tall }) {
         "svg",
         { width, height, "aria-hidden": "true" },
         levels.map(level),
-        xAxis.ticks(xs[0], xs.at(-1), Math.max(3, (right - left) / 80)).map(tick),
+        xAxis.ticks(xs[0], xs.at(-1), Math.max(4, (right - left) / 80)).map(tick),
         series.filter((one) => one.values || one.dots).map((one) => shapes(one, xs, x, y)),
         marker && svg("line", { class: "marker", x1: x(marker.at), x2: x(marker.at), y1: MARGIN.top, y2: floor }),
         marker && svg("text", { x: x(marker.at) + 4, y: floor - 6 }, marker.text),

@@ -18,7 +18,8 @@ export function table(label, columns, { nothing, onSort } = {}) {
   const body = h("tbody");
   const grid = h("table", { "aria-label": label }, h("thead", {}, h("tr", {}, headings)), body);
   return {
-    element: h("div", { class: "scroller" }, grid),
+    // Focus lets the arrow keys scroll a table that is wider than the window.
+    element: h("div", { class: "scroller", tabindex: 0 }, grid),
     show(rows, context) {
       const line = (row) => h("tr", {}, columns.map(({ cell, kind }) => h("td", { class: kind }, cell(row, context))));
       const none = h("tr", {}, h("td", { class: "empty", colspan: columns.length }, nothing));

@@ -111,6 +111,9 @@ async fn more_workloads_than_one_reply_holds_are_all_listed() {
 #[tokio::test]
 async fn a_score_is_explained_and_decides_nothing() {
     let server = fleet().await;
+    // Scores come from a snapshot, which takes in new nodes within seconds.
+    let is_known = |_| server.json("score --cpu 1")["scores"][1].is_object();
+    assert!((0..2000).any(is_known));
     let folder = tempfile::tempdir().unwrap();
     let manifest = folder.path().join("pod.yaml");
     let pod = "spec: {containers: [{resources: {requests: {cpu: 500m, memory: 1Gi}}}]}";

@@ -83,7 +83,7 @@ export function overview() {
   const power = chart("Fleet power over time", {
     xAxis: TIME,
     yText: format.watts,
-    nothing: "The chart starts after two minutes of data.",
+    nothing: "The chart needs a minute of data.",
     tall: true,
   });
   const nodes = table("Nodes", [node.name, node.watts, node.bar, node.load, node.source], {

@@ -21,6 +21,7 @@ export function signIn(refusal, retry) {
     content: h(
       "div",
       { class: "sign-in" },
+      h("h1", { class: "unseen" }, "wattsched"),
       card(
         "Sign in",
         { note },
