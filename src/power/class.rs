@@ -1,5 +1,5 @@
 //! What has been learned about one hardware class: trees for the loads that were seen, and a curve
-//! that carries on where they end.
+//! that steadies them and carries on where they end.
 
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +17,8 @@ pub struct ClassModel(Parts);
 struct Parts {
     trees: Model,
     curve: Curve,
+    /// The trees' part in an estimate. The curve has the rest.
+    trees_weight: f64,
     threads: Cores,
     /// The least and the most CPU that a host used in training.
     cpu_seen: (f64, f64),
@@ -37,10 +39,26 @@ impl ClassModel {
         Self(Parts {
             trees,
             curve,
+            trees_weight: 0.5,
             threads,
             cpu_seen,
             largest,
         })
+    }
+
+    /// Weighs the trees against the curve by least squares on rows that neither has seen. Where only
+    /// CPU matters, or rows are few, the smooth curve is the better of the two.
+    pub(super) fn weigh_trees<'a>(&mut self, held_out: impl Iterator<Item = (&'a Load, Watts)>) {
+        let before = std::mem::replace(&mut self.0.trees_weight, 1.0);
+        let (mut agreement, mut spread) = (0.0, 0.0);
+        for (load, watts) in held_out {
+            let by_curve = self.curve().at(load.cpu() / self.0.threads);
+            let step = (self.curve().idle() + self.above_idle(load) - by_curve).0;
+            agreement += step * (watts - by_curve).0;
+            spread += step * step;
+        }
+        let best = (agreement / spread).clamp(0.0, 1.0);
+        self.0.trees_weight = if best.is_nan() { before } else { best };
     }
 
     /// The curve of a typical node of the class.
@@ -72,6 +90,7 @@ impl ClassModel {
         let Parts {
             trees,
             curve,
+            trees_weight,
             threads,
             cpu_seen: (least, most),
             largest,
@@ -105,7 +124,12 @@ impl ClassModel {
             let uncovered = (row[i] - asked[i] * covered / nearest.max(1e-12)).max(0.0);
             rates.weights[i] = (rates.weights[i] * asked[i] + per_core * uncovered) / row[i];
         }
-        (rates, per_core)
+        let by_curve = (1.0 - trees_weight) * rise(cpu.0) / cpu.0.max(1e-9);
+        rates.base *= trees_weight;
+        for (weight, column) in rates.weights.iter_mut().zip(columns) {
+            *weight = *weight * trees_weight + if column.is_cpu() { by_curve } else { 0.0 };
+        }
+        (rates, per_core * trees_weight + by_curve)
     }
 }
 
@@ -116,6 +140,7 @@ impl TryFrom<Parts> for ClassModel {
         let ends = [parts.cpu_seen.0, parts.cpu_seen.1, parts.threads.0];
         let is_sound = parts.largest.len() == parts.trees.columns().len()
             && parts.threads.0 > 0.0
+            && (0.0..=1.0).contains(&parts.trees_weight)
             && (parts.largest.iter().chain(&ends)).all(|value| (0.0..=f64::MAX).contains(value));
         is_sound
             .then_some(Self(parts))

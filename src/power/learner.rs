@@ -34,7 +34,7 @@ const LEAST_NEW_ROWS: u64 = 24;
 const REFIT_PERIOD: Duration = Duration::from_hours(4);
 /// The least time between fits that drift or unseen loads ask for.
 const REFIT_PAUSE: Duration = Duration::from_mins(2);
-/// Rows at unseen loads that make a fit due.
+/// Rows at loads that are unseen, or last seen before a drift, that make a fit due.
 const NOVEL_ROWS: u32 = 8;
 /// A sample keeps this many VM types apart, which bounds a node's memory.
 const MOST_KINDS: usize = 8;
@@ -118,10 +118,17 @@ impl Learner {
             self.prior.at(fraction),
             is_news.then_some(watts),
         );
+        if node.aligner.was_misled() {
+            node.start_over();
+            self.store.expel(node.first_era());
+            self.schedule.drifted = true;
+            return reading;
+        }
         let Some((load, watts)) = aligned else {
             return reading;
         };
         let row = Arc::new(Row {
+            node: node.first_era(),
             era: node.era(),
             end,
             fraction: load.cpu() / self.threads,
@@ -129,12 +136,13 @@ impl Learner {
             watts,
         });
         let verdict = node.learn(&row, model);
-        self.schedule.novel += u32::from(verdict == Verdict::Novel);
         match verdict {
             Verdict::Outlier => {}
             Verdict::Expected | Verdict::Novel => {
                 let is_wanted = node.age() <= young;
-                self.store.offer(row, is_wanted, self.seed);
+                let is_dated = self.store.offer(row, is_wanted, self.seed);
+                let is_novel = is_dated || verdict == Verdict::Novel;
+                self.schedule.novel = self.schedule.novel.saturating_add(is_novel.into());
             }
             Verdict::Drifted => {
                 self.eras += 1;

@@ -6,6 +6,7 @@ mod agent;
 mod doctor;
 mod forecast;
 mod layers;
+mod power;
 mod running;
 mod security;
 mod top;

@@ -1,7 +1,8 @@
 //! Pairing a reading with the load that caused it.
 //!
 //! A BMC may report the mean of the last minute, some seconds late. So each node keeps its last
-//! loads, and tracks how well the readings follow their mean over each of a few windows.
+//! loads, and tracks how well changes in the reading follow changes in their mean over each of a
+//! few windows. Changes, because a shift in level can make any window look right on a slow load.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -20,9 +21,11 @@ const MOST_SAMPLES: usize = 43;
 const REACH: Duration = Duration::from_mins(3);
 /// Readings that the statistics remember, and that they need.
 const MEMORY: f64 = 256.0;
-const LEAST_READINGS: f64 = 16.0;
+const LEAST_READINGS: u32 = 16;
 /// Another window takes over if it leaves less than this fraction as much unexplained.
 const CLEARLY_BETTER: f64 = 0.7;
+/// Under this fraction, the pairs made so far are worthless.
+const FAR_BETTER: f64 = 0.3;
 
 #[derive(Clone, Debug, Default)]
 pub struct Aligner {
@@ -31,11 +34,22 @@ pub struct Aligner {
     end: Timestamp,
     /// The last sample's reading, which is scored once the sample after it is known.
     waiting: Option<Watts>,
-    /// Fading sums over readings `y`: of 1, `y` and `y²`.
-    readings: [f64; 3],
-    /// For each window's mean `x`: of `x`, `x²` and `xy`.
-    windows: Vec<[f64; 3]>,
+    /// The last reading scored, and the fading sum of the squares of its changes.
+    reading: Option<f64>,
+    reading_squares: f64,
+    readings: u32,
+    windows: Vec<Window>,
     chosen: usize,
+    was_misled: bool,
+}
+
+/// A window's mean at the last reading, and fading sums of its changes times themselves and times
+/// the reading's.
+#[derive(Clone, Copy, Debug, Default)]
+struct Window {
+    mean: f64,
+    squares: f64,
+    products: f64,
 }
 
 fn window(index: usize) -> (usize, usize) {
@@ -58,7 +72,7 @@ impl Aligner {
         }
         if end <= self.end || end.since(self.end) > span * 2 {
             self.loads.clear();
-            self.waiting = None;
+            (self.waiting, self.reading) = (None, None);
         }
         self.end = end;
         self.loads.truncate(depth - 1);
@@ -68,10 +82,15 @@ impl Aligner {
             (0, width) => previous.and_then(|watts| Some((self.mean(0, width)?, watts))),
             (delay, width) => watts.and_then(|watts| Some((self.mean(delay - 1, width)?, watts))),
         };
-        if let Some(watts) = previous.filter(|_| self.loads.len() == depth) {
+        if let Some(watts) = previous.filter(|_| self.loads.len() >= depth) {
             self.score(watts.0);
         }
         aligned
+    }
+
+    /// Whether the last sample showed that all pairs so far were wrong. Says so once.
+    pub fn was_misled(&mut self) -> bool {
+        std::mem::take(&mut self.was_misled)
     }
 
     fn mean(&self, start: usize, width: usize) -> Option<Load> {
@@ -93,34 +112,43 @@ impl Aligner {
     }
 
     fn score(&mut self, watts: f64) {
-        let fade = |sums: &mut [f64; 3], values: [f64; 3]| {
-            *sums = std::array::from_fn(|i| sums[i] * (1.0 - MEMORY.recip()) + values[i]);
-        };
+        let fade = |sum: &mut f64, value: f64| *sum = *sum * (1.0 - MEMORY.recip()) + value;
         let mut running = [0.0; MOST_SAMPLES + 1];
         for (age, (_, expected)) in self.loads.iter().enumerate() {
             running[age + 1] = running[age] + expected;
         }
-        fade(&mut self.readings, [1.0, watts, watts * watts]);
-        let [count, sum, squares] = self.readings;
-        let spread = squares - sum * sum / count;
+        let change = self.reading.replace(watts).map(|last| watts - last);
+        fade(&mut self.reading_squares, change.unwrap_or(0.0).powi(2));
+        self.readings = self.readings.saturating_add(1);
         let mut unexplained = [f64::MAX; WINDOWS];
-        self.windows.resize(WINDOWS, [0.0; 3]);
+        self.windows.resize(WINDOWS, Window::default());
         for (index, sums) in self.windows.iter_mut().enumerate() {
             let (delay, width) = window(index);
-            if delay + width <= self.loads.len() {
-                let mean = (running[delay + width] - running[delay]) / width as f64;
-                fade(sums, [mean, mean * mean, mean * watts]);
-                let together = (sums[2] - sums[0] * sum / count).max(0.0);
-                let own = sums[1] - sums[0] * sums[0] / count;
-                // Rounding must not choose among windows that all fit.
-                let floor = 1e-6 * squares;
-                unexplained[index] = (spread - together * together / own.max(floor)).max(floor);
+            if delay + width > self.loads.len() {
+                continue;
             }
+            let mean = (running[delay + width] - running[delay]) / width as f64;
+            let step = mean - std::mem::replace(&mut sums.mean, mean);
+            fade(&mut sums.squares, change.map_or(0.0, |_| step * step));
+            fade(
+                &mut sums.products,
+                change.map_or(0.0, |change| step * change),
+            );
+            // Rounding must not choose among windows that all fit.
+            let floor = 1e-4 * self.reading_squares + 1e-9;
+            let explained = sums.products.max(0.0).powi(2) / sums.squares.max(floor);
+            unexplained[index] = (self.reading_squares - explained).max(floor);
         }
         let best = (0..WINDOWS).min_by(|&a, &b| unexplained[a].total_cmp(&unexplained[b]));
         let wins = |&best: &usize| unexplained[best] < CLEARLY_BETTER * unexplained[self.chosen];
-        if let Some(best) = best.filter(wins).filter(|_| count >= LEAST_READINGS) {
+        if let Some(best) = best
+            .filter(wins)
+            .filter(|_| self.readings >= LEAST_READINGS)
+        {
+            self.was_misled = unexplained[best] < FAR_BETTER * unexplained[self.chosen];
             self.chosen = best;
+        } else if unexplained[0] <= unexplained[self.chosen] {
+            self.chosen = 0;
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::power::class::ClassModel;
 use crate::power::curve::Curve;
 use crate::power::model::Training;
 use crate::power::samples::{Load, Samples};
-use crate::units::{Cores, Watts};
+use crate::units::{Cores, Timestamp, Watts};
 
 /// The VM types that get their own weights. The rest share one type.
 const MOST_KINDS: usize = 6;
@@ -59,26 +59,39 @@ pub(super) struct Winner {
 
 impl Job {
     pub fn run(mut self) -> Trained {
-        self.rows.sort_by_key(|(_, row)| (row.era, row.end));
+        self.rows.sort_by_key(|(_, row)| (row.node, row.end));
         Trained(self.contest())
     }
 
     fn contest(&self) -> Option<Winner> {
         let (training, held_out) = self.split();
-        let (model, shape) = self.fit(&training)?;
+        let (mut model, shape) = self.fit(&training)?;
+        let typical = |row: &Row| row.watts - shape.offset(row.node);
+        model.weigh_trees(held_out.iter().map(|row| (&row.load, typical(row))));
         let error_of = |model: &ClassModel| {
-            let miss = |row: &&Row| {
-                let expected = model.curve().idle() + model.above_idle(&row.load);
-                (row.watts - expected - shape.offset(row.era)).0
-            };
-            Watts(root_mean_square(held_out.iter().map(miss)))
+            let expected = |row: &Row| model.curve().idle() + model.above_idle(&row.load);
+            let misses = held_out.iter().map(|row| (typical(row) - expected(row)).0);
+            Watts(root_mean_square(misses))
         };
         let error = match &self.incumbent {
             None => shape.noise,
             Some(old) => Some(error_of(&model)).filter(|&error| error < error_of(old))?,
         };
-        let calibrate =
-            |rows: &Vec<Arc<Row>>| Some((rows.last()?.era, Calibration::of(rows, &model)));
+        let calibrate = |recent: &Vec<Arc<Row>>| {
+            let first = recent.first()?;
+            // The last rows may all be at one load, so the node's earlier ones help.
+            let before = |key| {
+                self.rows
+                    .partition_point(|(_, row)| (row.node, row.end) < key)
+            };
+            let range = before((first.node, Timestamp::from_millis(i64::MIN)))
+                ..before((first.node, first.end));
+            let earlier = self.rows[range]
+                .iter()
+                .map(|(_, row)| row)
+                .filter(|row| row.era == first.era);
+            Some((first.era, Calibration::of(earlier.chain(recent), &model)))
+        };
         Some(Winner {
             calibrations: self.recent.iter().filter_map(calibrate).collect(),
             model: Arc::new(model),
@@ -108,9 +121,9 @@ impl Job {
         let loads: Vec<&Load> = rows.iter().map(|row| &row.load).collect();
         let watts = rows.iter().map(|row| row.watts.0).collect();
         let mut samples = Samples::from_loads(&loads, watts, MOST_KINDS);
-        let shape = Shape::fit(rows, &samples, &self.current, &self.prior);
+        let shape = Shape::fit(rows, &samples, &self.prior);
         for (watts, row) in samples.watts.iter_mut().zip(rows) {
-            *watts = (row.watts - shape.offset(row.era)).0.max(0.0);
+            *watts = (row.watts - shape.offset(row.node)).0.max(0.0);
         }
         let (precision, trees) = match self.effort {
             Effort::Quick => (2, 4),

@@ -46,6 +46,7 @@ pub struct Node {
     pub guard: Guard,
     #[serde(skip)]
     pub aligner: Aligner,
+    first_era: u64,
     era: u64,
     /// Rows in this era.
     age: u64,
@@ -115,9 +116,14 @@ impl Calibration {
 impl Node {
     pub fn new(era: u64) -> Self {
         Self {
+            first_era: era,
             era,
             ..Self::default()
         }
+    }
+
+    pub fn first_era(&self) -> u64 {
+        self.first_era
     }
 
     pub fn era(&self) -> u64 {
@@ -188,6 +194,13 @@ impl Node {
         self.calibration = calibration.unwrap_or_default();
         (self.era, self.age, self.surprise) = (era, self.recent.len() as u64, 0.0);
         self.recent()
+    }
+
+    /// Forgets the rows so far, which turned out to be misaligned.
+    pub fn start_over(&mut self) {
+        self.recent.clear();
+        self.scatter.clear();
+        (self.calibration, self.age) = (Calibration::default(), 0);
     }
 
     /// Adopts a new model, given this node's calibration against it and its error over the class.

@@ -1,12 +1,12 @@
 //! A class's curve, and how far above it each node lies, by one Bayesian regression:
 //!
-//! `watts = idle + Σ rise_k · ramp_k(load) + weights · other features + offset of the era + noise`
+//! `watts = idle + Σ rise_k · ramp_k(load) + weights · other features + offset of the node + noise`
 //!
 //! No rise is negative, so the curve never falls. The prior says that the rises are the catalog's
 //! times a common factor, give or take deviations that neighbouring segments share. Where there
 //! are readings they decide; elsewhere the curve takes the catalog's shape at the scale they show.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::store::Row;
 use crate::numeric::{Solver, dot, mean, moments, root_mean_square};
@@ -27,11 +27,12 @@ const FACTOR_SPREAD: f64 = 0.3;
 const RISE_SPREAD: f64 = 0.25;
 const WAKING_SPREAD: f64 = 0.5;
 const NEIGHBOUR_CORRELATION: f64 = 0.7;
-/// Relative to the mean reading: a feature at its largest, and a node's or a past era's offset.
+/// Relative to the mean reading: a feature at its largest, and a node's offset.
 const FEATURE_SPREAD: f64 = 0.15;
 const NODE_SPREAD: f64 = 0.05;
-const PAST_SPREAD: f64 = 0.3;
 const LEAST_SPREAD: f64 = 0.002;
+/// No segment rises by less than this much of the catalog's: work is never free.
+const LEAST_RISE: f64 = 0.1;
 /// Successive readings are not independent, so all of them count for no more than this many.
 const MOST_EVIDENCE: f64 = 1000.0;
 
@@ -52,18 +53,18 @@ struct Design {
 }
 
 impl Shape {
-    /// `rows` are sorted by era, and `samples` lays them out.
-    pub fn fit(rows: &[&Row], samples: &Samples, current: &BTreeSet<u64>, prior: &Curve) -> Self {
+    /// `samples` lays out `rows`.
+    pub fn fit(rows: &[&Row], samples: &Samples, prior: &Curve) -> Self {
         let level = mean(rows.iter().map(|row| row.watts.0)).max(0.1);
         let scale = level / mean(rows.iter().map(|row| prior.at(row.fraction).0)).max(0.1);
         let catalog = prior.adjusted(prior.idle() * scale, scale);
         let full = Design::new(rows, samples, &features(samples), level, catalog);
-        let (idle, offsets, noise) = full.with_offsets(rows, current);
+        let (idle, offsets, noise) = full.with_offsets(rows);
 
         // Placement knows only CPU, so the curve takes in what the other features add on average.
         let mut plain = Design::new(rows, samples, &[], level, full.catalog);
         for (line, row) in plain.lines.iter_mut().zip(rows) {
-            line[plain.width - 1] -= offsets.get(&row.era).unwrap_or(&0.0);
+            line[plain.width - 1] -= offsets.get(&row.node).unwrap_or(&0.0);
         }
         let mut solver = Solver::new(plain.width - 1);
         let variance = plain.tempered(noise);
@@ -73,9 +74,10 @@ impl Shape {
             &plain.prior(variance, (idle, LEAST_SPREAD * level)),
         );
         solver.non_negative(&sums);
-        let mut watts = Watts::ZERO;
-        let points = KNOTS.iter().zip(solver.weights()).map(|(&load, &step)| {
-            watts += Watts(step);
+        let (mut watts, mut last) = (Watts::ZERO, 0.0);
+        let points = KNOTS.iter().zip(solver.weights()).map(|(&load, &rise)| {
+            let usual = plain.catalog.at(load) - plain.catalog.at(last);
+            (watts, last) = (watts + Watts(rise).max(usual * LEAST_RISE), load);
             (load, watts)
         });
         Self {
@@ -85,8 +87,8 @@ impl Shape {
         }
     }
 
-    pub fn offset(&self, era: u64) -> Watts {
-        Watts(self.offsets.get(&era).copied().unwrap_or_default())
+    pub fn offset(&self, node: u64) -> Watts {
+        Watts(self.offsets.get(&node).copied().unwrap_or_default())
     }
 }
 
@@ -150,19 +152,15 @@ impl Design {
         noise * noise * (self.lines.len() as f64 / MOST_EVIDENCE).max(1.0)
     }
 
-    /// Idle power, each era's offset and the noise. The offsets are integrated out of the moments,
+    /// Idle power, each node's offset and the noise. The offsets are integrated out of the moments,
     /// and their spread and the noise are re-estimated in turn.
-    fn with_offsets(
-        &self,
-        rows: &[&Row],
-        current: &BTreeSet<u64>,
-    ) -> (f64, BTreeMap<u64, f64>, f64) {
-        let mut eras: BTreeMap<u64, Vec<f64>> = BTreeMap::new();
+    fn with_offsets(&self, rows: &[&Row]) -> (f64, BTreeMap<u64, f64>, f64) {
+        let mut nodes: BTreeMap<u64, Vec<f64>> = BTreeMap::new();
         for (line, row) in self.lines.iter().zip(rows) {
-            moments::add(
-                eras.entry(row.era).or_insert_with(|| vec![0.0; self.width]),
-                line,
-            );
+            let sum = nodes
+                .entry(row.node)
+                .or_insert_with(|| vec![0.0; self.width]);
+            moments::add(sum, line);
         }
         let (plain, least) = (self.sums(), LEAST_SPREAD * self.level);
         let idle = self.catalog.idle().0;
@@ -171,31 +169,23 @@ impl Design {
         let (mut noise, mut spread) = (0.03 * self.level, NODE_SPREAD * self.level);
         for _ in 0..4 {
             let variance = self.tempered(noise);
-            // An era's rows, plus those that its prior of zero is worth.
-            let weight = |era: &u64, sum: &[f64]| {
-                let past = PAST_SPREAD * self.level;
-                sum[0] + variance / if current.contains(era) { spread } else { past }.powi(2)
-            };
+            // A node's rows, plus those that its prior of zero is worth.
+            let weight = move |sum: &[f64]| sum[0] + variance / (spread * spread);
             let mut sums = self.prior(variance, (idle, (IDLE_SPREAD * idle).max(least)));
             moments::add(&mut sums, &plain);
-            for (era, sum) in &eras {
-                moments::add_row(&mut sums, sum, -weight(era, sum).recip());
+            for sum in nodes.values() {
+                moments::add_row(&mut sums, sum, -weight(sum).recip());
             }
             solver.non_negative(&sums);
             let miss = |line: &[f64]| line[self.width - 1] - dot(solver.weights(), line);
-            let offset = |(era, sum): (&u64, &Vec<f64>)| (*era, miss(sum) / weight(era, sum));
-            offsets = eras.iter().map(offset).collect();
-            let present = eras.iter().filter(|(era, _)| current.contains(era));
-            let squares =
-                present.map(|(era, sum)| offsets[era].powi(2) + variance / weight(era, sum));
-            let fitted: f64 = eras
-                .iter()
-                .map(|(era, sum)| sum[0] / weight(era, sum))
-                .sum();
-            spread = mean(squares).sqrt().max(least);
-            let misses =
-                (self.lines.iter().zip(rows)).map(|(line, row)| miss(line) - offsets[&row.era]);
+            let offset = |sum: &[f64]| miss(sum) / weight(sum);
+            offsets = (nodes.iter().map(|(&node, sum)| (node, offset(sum)))).collect();
+            let square = |sum: &Vec<f64>| offset(sum).powi(2) + variance / weight(sum);
+            spread = mean(nodes.values().map(square)).sqrt().max(least);
+            let fitted: f64 = nodes.values().map(|sum| sum[0] / weight(sum)).sum();
             let freedom = (1.0 - fitted / rows.len().max(1) as f64).max(0.1);
+            let lines = self.lines.iter().zip(rows);
+            let misses = lines.map(|(line, row)| miss(line) - offsets[&row.node]);
             noise = (root_mean_square(misses) / freedom.sqrt()).max(least);
         }
         (solver.weights()[0], offsets, noise)

@@ -23,6 +23,8 @@ const ROWS_TO_SUPERSEDE: usize = 3;
 /// A reading and the load that caused it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Row {
+    /// The first era of its node.
+    pub node: u64,
     pub era: u64,
     pub end: Timestamp,
     pub load: Load,
@@ -45,13 +47,16 @@ struct Band {
     /// A fading count of the rows offered.
     demand: f64,
     last: Timestamp,
+    /// It holds rows of past eras that nothing has replaced yet.
+    is_dated: bool,
 }
 
 impl Store {
     pub const CAPACITY: u64 = (BANDS * ROWS_PER_BAND) as u64;
 
-    /// A full band admits `row` by lot, unless it `is_wanted`.
-    pub fn offer(&mut self, row: Arc<Row>, is_wanted: bool, seed: u64) {
+    /// A full band admits `row` by lot, unless it `is_wanted` or the band is dated. Returns whether
+    /// the band is.
+    pub fn offer(&mut self, row: Arc<Row>, is_wanted: bool, seed: u64) -> bool {
         // Bands are narrower at low load, where most nodes live and power bends most.
         let band = &mut self.bands[((row.fraction.sqrt() * BANDS as f64) as usize).min(BANDS - 1)];
         let fading = (-row.end.since(band.last).div_duration_f64(STAY)).exp();
@@ -59,7 +64,7 @@ impl Store {
         band.last = band.last.max(row.end);
         self.offered = self.offered.wrapping_add(1);
         let lot = FixedState::with_seed(seed).hash_one(self.offered);
-        let tickets = if is_wanted {
+        let tickets = if is_wanted || band.is_dated {
             ROWS_PER_BAND as u64
         } else {
             band.demand as u64
@@ -70,9 +75,10 @@ impl Store {
         } else if let Some(slot) = band.rows.get_mut((lot % tickets) as usize) {
             *slot = entry;
         } else {
-            return;
+            return false;
         }
         self.admitted = self.admitted.wrapping_add(1);
+        band.is_dated
     }
 
     /// Drops rows of past eras from the bands that have rows of `current` ones.
@@ -83,10 +89,18 @@ impl Store {
                 band.rows.iter().filter(|row| is_current(row)).count(),
                 band.rows.len(),
             );
+            band.is_dated = fresh < before.min(ROWS_TO_SUPERSEDE);
             if fresh >= ROWS_TO_SUPERSEDE {
                 band.rows.retain(is_current);
                 band.demand *= fresh as f64 / before as f64;
             }
+        }
+    }
+
+    /// Drops all of a node's rows.
+    pub fn expel(&mut self, node: u64) {
+        for band in &mut self.bands {
+            band.rows.retain(|(_, row)| row.node != node);
         }
     }
 

@@ -33,7 +33,6 @@ struct Fleet {
     now: Timestamp,
     step: Duration,
     random: ChaCha8Rng,
-    fits: usize,
 }
 
 impl Fleet {
@@ -48,7 +47,6 @@ impl Fleet {
             now: Timestamp::from_secs(1_700_000_000),
             step,
             random: ChaCha8Rng::seed_from_u64(7),
-            fits: 0,
         }
     }
 
@@ -63,7 +61,6 @@ impl Fleet {
     fn tick(&mut self) {
         if let Some(job) = self.learner.job(self.now) {
             self.learner.install(job.run());
-            self.fits += 1;
         }
         self.now = self.now + self.step;
     }
