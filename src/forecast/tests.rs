@@ -174,7 +174,7 @@ fn after_a_level_shift_the_bound_follows_in_a_quarter_of_an_hour_and_the_mean_in
 #[test]
 fn training_repeats_exactly_on_any_number_of_threads() {
     // More series than the networks learn from.
-    let fleet = fleet(260, 150);
+    let fleet = fleet(130, 150);
     let [one, three] = [1, 3].map(|threads| {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
         pool.unwrap().install(|| train(&fleet))

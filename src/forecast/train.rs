@@ -12,8 +12,9 @@ use super::school::{School, Teacher};
 use super::series::Series;
 use super::{Forecaster, HORIZON, History, HostFit, LAGS, mean};
 
-/// The most series that the fleet's part learns from; a larger fleet is sampled.
-const MOST_TEACHERS: usize = 256;
+/// The most series that the fleet's part learns from; a larger fleet is sampled. With full
+/// histories they hold all the origins that training has time for, in about 60 MiB.
+const MOST_TEACHERS: usize = 128;
 
 /// How much of the default forecaster is used, to measure what each part is worth.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
