@@ -3,81 +3,28 @@
 //! A pod's figures come from its own cgroup, which keeps the CPU time of containers that have ended.
 //! Where that cgroup is missing or counts less than its containers do, their sum serves.
 
+mod group;
+
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::cgroups::{Cgroups, MAX_DEPTH, TOP};
-use super::counter::{Counter, Interval};
+use super::counter::Interval;
 use super::host::Host;
 use super::kernel::Fault;
 use super::network::Traffic;
 use crate::cluster::{ContainerSample, Name, WorkloadSample};
 use crate::pod::cgroup::{KUBEPODS, Named, classify, container_id, with_dashes};
-use crate::units::{Bytes, Cores, Usage};
+use crate::units::{Cores, Usage};
+use group::Group;
 
 /// A pod is read at every glance for this long, since its cgroup may be gone by the next sample.
 const YOUTH: Duration = Duration::from_secs(30);
 /// A cgroup that one search overlooks must not seem new to the next, with its whole life's use.
 const REMEMBERED_SAMPLES: u8 = 3;
 const MAX_CONTAINERS: usize = 128;
-
-/// One cgroup, a pod's or a container's.
-struct Group {
-    path: String,
-    container: Option<Name>,
-    cpu: Counter,
-    disk: Counter,
-    memory: u64,
-    inactive_cache: u64,
-    /// When it could last be read.
-    read_at: Option<Instant>,
-    /// Samples since it was last listed.
-    unlisted: u8,
-}
-
-impl Group {
-    fn read(&mut self, scan: &Scan) {
-        let (cgroups, interval) = (scan.cgroups, scan.interval);
-        self.unlisted = 0;
-        let Some(cpu) = cgroups.cpu_time(&self.path) else {
-            return;
-        };
-        let has_run = self.cpu.last() != Some(cpu);
-        let is_remade = self.cpu.restart_if_above(cpu);
-        self.cpu.advance(cpu, interval);
-        self.read_at = Some(interval.now);
-        if let Some(bytes) = cgroups.disk_bytes(&self.path, &scan.host.disks) {
-            // Otherwise a fall means that a volume was detached and took its count along.
-            if is_remade {
-                self.disk.restart_if_above(bytes);
-            }
-            self.disk.advance(bytes, interval);
-        }
-        // This is the costliest file by far, and a sandbox's never changes.
-        if let Some(memory) = cgroups.memory(&self.path)
-            && (has_run || memory != self.memory)
-        {
-            self.memory = memory;
-            self.inactive_cache = cgroups.inactive_cache(&self.path).unwrap_or(0);
-        }
-    }
-
-    /// Ends the interval. Memory is what it holds at the end: none, once it is gone.
-    fn take(&mut self, interval: Interval, threads: Cores) -> Option<Usage> {
-        self.unlisted += 1;
-        let read_at = self.read_at.filter(|&at| at > interval.start)?;
-        let working_set = self.memory.saturating_sub(self.inactive_cache);
-        let is_there = read_at == interval.now;
-        Some(Usage {
-            cpu: self.cpu.take_cores(interval, threads),
-            memory: Bytes(if is_there { working_set as f64 } else { 0.0 }),
-            disk: self.disk.take_bytes_per_second(interval),
-            ..Usage::default()
-        })
-    }
-}
 
 struct Pod {
     groups: Vec<Group>,
@@ -91,19 +38,11 @@ impl Pod {
         let known = self.groups.iter().position(|group| group.path == path);
         let index = known.unwrap_or(self.groups.len());
         if known.is_none() && index < MAX_CONTAINERS {
-            self.groups.push(Group {
-                path,
-                container: container.map(Into::into),
-                cpu: Counter::born_after(scan.searched),
-                disk: Counter::born_after(scan.searched),
-                memory: 0,
-                inactive_cache: 0,
-                read_at: None,
-                unlisted: 0,
-            });
+            let group = Group::new(path, container.map(Into::into), scan.searched);
+            self.groups.push(group);
         }
         if let Some(group) = self.groups.get_mut(index) {
-            group.read(scan);
+            group.read(scan.cgroups, &scan.host.disks, scan.interval);
         }
     }
 
@@ -292,7 +231,7 @@ impl Pods {
         Ok(Census {
             version: cgroups.version(),
             pods: self.by_uid.len(),
-            with_cpu: count(|pod| pod.groups.iter().any(|group| group.read_at.is_some())),
+            with_cpu: count(|pod| pod.groups.iter().any(|group| group.cpu.last().is_some())),
             with_memory: count(|pod| pod.groups.iter().any(|group| group.memory > 0)),
             with_disk: count(|pod| pod.groups.iter().any(|group| group.disk.last().is_some())),
             with_network: count(|pod| pod.traffic.is_visible()),

@@ -192,6 +192,20 @@ fn a_restart_keeps_the_old_containers_time_and_frees_its_memory() {
 }
 
 #[test]
+fn a_cache_that_grows_is_seen_at_once_and_one_that_ages_within_six_samples() {
+    let mut machine = Machine::new();
+    machine.group(POD, 0);
+    machine.start();
+    machine.sample_after(10);
+    machine.in_pod("memory.current", 5000);
+    machine.in_pod("memory.stat", "inactive_file 4300");
+    assert_near([only_pod(&machine.sample_after(10))[1]], [700.0]);
+    machine.in_pod("memory.stat", "inactive_file 4500");
+    let later = [(); 6].map(|()| machine.sample_after(10));
+    assert_near([only_pod(&later[5])[1]], [500.0]);
+}
+
+#[test]
 fn a_reset_counts_from_zero_and_an_impossible_jump_not_at_all() {
     let mut machine = Machine::new();
     machine.group(POD, 5000);

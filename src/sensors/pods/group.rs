@@ -1,0 +1,94 @@
+//! The counters of one cgroup, a pod's or a container's.
+//!
+//! Opening and reading their files is most of what the agent costs, so those that can hardly have
+//! changed are read less often.
+
+use std::time::Instant;
+
+use crate::cluster::Name;
+use crate::sensors::cgroups::Cgroups;
+use crate::sensors::counter::{Counter, Interval};
+use crate::sensors::disks::Disks;
+use crate::units::{Bytes, Cores, Usage};
+
+/// Every file is read the first two times, and then at least once in this many.
+const THOROUGH_EVERY: u64 = 6;
+
+pub struct Group {
+    pub path: String,
+    pub container: Option<Name>,
+    pub cpu: Counter,
+    pub disk: Counter,
+    pub memory: u64,
+    /// Samples since it was last listed.
+    pub unlisted: u8,
+    inactive_cache: u64,
+    /// What `memory` was when `inactive_cache` was read.
+    memory_then: u64,
+    reads: u64,
+    read_at: Option<Instant>,
+}
+
+impl Group {
+    pub fn new(path: String, container: Option<Name>, born_after: Option<Instant>) -> Self {
+        Self {
+            path,
+            container,
+            cpu: Counter::born_after(born_after),
+            disk: Counter::born_after(born_after),
+            memory: 0,
+            unlisted: 0,
+            inactive_cache: 0,
+            memory_then: 0,
+            reads: 0,
+            read_at: None,
+        }
+    }
+
+    pub fn read(&mut self, cgroups: &Cgroups, disks: &Disks, interval: Interval) {
+        self.unlisted = 0;
+        let Some(cpu) = cgroups.cpu_time(&self.path) else {
+            return;
+        };
+        let has_run = self.cpu.last() != Some(cpu);
+        let is_remade = self.cpu.restart_if_above(cpu);
+        let is_thorough = is_remade || self.reads < 2 || self.reads.is_multiple_of(THOROUGH_EVERY);
+        self.cpu.advance(cpu, interval);
+        self.reads += 1;
+        self.read_at = Some(interval.now);
+        // A sandbox never runs. Late writes of a container that sleeps still show in its pod.
+        if self.container.is_some() && !has_run && !is_thorough {
+            if let Some(bytes) = self.disk.last() {
+                self.disk.advance(bytes, interval);
+            }
+            return;
+        }
+        if let Some(bytes) = cgroups.disk_bytes(&self.path, disks) {
+            // Otherwise a fall means that a volume was detached and took its count along.
+            if is_remade {
+                self.disk.restart_if_above(bytes);
+            }
+            self.disk.advance(bytes, interval);
+        }
+        self.memory = cgroups.memory(&self.path).unwrap_or(self.memory);
+        let working_set = self.memory_then.saturating_sub(self.inactive_cache);
+        if is_thorough || self.memory.abs_diff(self.memory_then) > working_set / 50 {
+            self.inactive_cache = cgroups.inactive_cache(&self.path).unwrap_or(0);
+            self.memory_then = self.memory;
+        }
+    }
+
+    /// Ends the interval. Memory is what it holds at the end: none, once it is gone.
+    pub fn take(&mut self, interval: Interval, threads: Cores) -> Option<Usage> {
+        self.unlisted += 1;
+        let read_at = self.read_at.filter(|&at| at > interval.start)?;
+        let working_set = self.memory.saturating_sub(self.inactive_cache);
+        let is_there = read_at == interval.now;
+        Some(Usage {
+            cpu: self.cpu.take_cores(interval, threads),
+            memory: Bytes(if is_there { working_set as f64 } else { 0.0 }),
+            disk: self.disk.take_bytes_per_second(interval),
+            ..Usage::default()
+        })
+    }
+}
