@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::backoff::{Backoff, Outcome};
+use super::lookup::Error;
 use super::roster::{Figure, Reading, Roster, Write};
 use crate::engine::Engine;
 use crate::pod::annotation;
@@ -77,7 +78,8 @@ impl Controller {
         let outcome = Outcome::of(&patched);
         let pause = backoff.record(&write.namespace, outcome, now());
         if let (Err(error), Some(pause)) = (patched, pause) {
-            tracing::warn!(namespace, name, ?pause, "cannot annotate a pod: {error}");
+            let error = Error::during("annotate a pod")(error);
+            tracing::warn!(namespace, name, ?pause, "{error}");
         }
         if !matches!(outcome, Outcome::Busy(_)) {
             (self.roster).attempted(write, outcome == Outcome::Written, now());

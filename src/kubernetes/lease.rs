@@ -15,6 +15,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::lookup::Error;
 use super::settings::LeaseSettings;
 
 /// How long a holder may be silent before a rival takes over.
@@ -69,10 +70,12 @@ impl Elector {
                     tenure.send_replace(if holds { began + TENURE } else { began });
                     complaint.clear();
                 }
-                Err(error) if complaint == error.to_string() => {}
                 Err(error) => {
-                    complaint = error.to_string();
-                    tracing::warn!("cannot use the Lease {}: {complaint}", self.name);
+                    let error = Error::during(format!("use the Lease {}", self.name))(error);
+                    if complaint != error.to_string() {
+                        complaint = error.to_string();
+                        tracing::warn!("{complaint}");
+                    }
                 }
             }
             sleep(RETRY).await;

@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use tokio::sync::oneshot;
 
+use super::lookup::Error;
 use super::roster::Roster;
 use crate::cluster::{self, Labels, Name};
 use crate::engine::Engine;
@@ -84,7 +85,7 @@ pub async fn follow<F: Follower>(client: Client, mut follower: F, listed: onesho
             for event in batch {
                 match event.map(Lean::stripped) {
                     Ok(event) => follower.apply(event, now()),
-                    Err(error) => tracing::warn!("cannot watch {plural}, and will retry: {error}"),
+                    Err(error) => log_failure(plural, error),
                 }
             }
             follower
@@ -98,6 +99,21 @@ pub async fn follow<F: Follower>(client: Client, mut follower: F, listed: onesho
             }
         }
     }
+}
+
+/// The watcher tries again by itself, and lists anew if it must.
+fn log_failure(plural: &str, error: watcher::Error) {
+    let error = match error {
+        watcher::Error::WatchError(status) if status.code == 410 => {
+            return tracing::info!("the watch of {plural} has expired");
+        }
+        watcher::Error::WatchError(status) => kube::Error::Api(status),
+        watcher::Error::InitialListFailed(error)
+        | watcher::Error::WatchStartFailed(error)
+        | watcher::Error::WatchFailed(error) => error,
+        other @ watcher::Error::NoResourceVersion => kube::Error::Service(other.into()),
+    };
+    tracing::warn!("{}", Error::during(format!("watch {plural}"))(error));
 }
 
 pub struct Nodes {
