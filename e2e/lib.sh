@@ -11,7 +11,7 @@ trap '((BASH_SUBSHELL)) || echo "${BASH_SOURCE[0]##*/}:$LINENO: failed: $BASH_CO
 trap 'exit 143' INT TERM
 run_cleanups() {
   local cleanup
-  for cleanup in "${cleanups[@]}"; do eval "$cleanup" || true; done
+  for cleanup in "${cleanups[@]}"; do eval "$cleanup" >/dev/null || true; done
 }
 trap run_cleanups EXIT
 

@@ -156,6 +156,11 @@ only() {
 check "a power cap rules out even a preferred node" goes '. == {"hungry-2": 3}' capped 3 "$(only hungry-1 hungry-2)"
 check "a power cap never rules out the last node" goes '. == {"hungry-1": 1}' last 1 "$(only hungry-1)"
 
+with_room() { api /v1/score '{"workload": {"requests": {"cpuCores": 30}}, "allNodes": true, "explain": true}' | jq '.scores | length'; }
+check "a pod's requests take room on its node" eventually 10 prints 3 with_room
+kubectl patch pod resident-0 --subresource=status -p '{"status": {"phase": "Succeeded"}}' >/dev/null
+check "until it has finished" eventually 10 prints 4 with_room
+
 kubectl delete node hungry-3 >/dev/null
 node_names() { api /v1/nodes | jq -r '[.nodes[].name] | join(" ")'; }
 check "a deleted Node is forgotten" eventually 10 prints "frugal hungry-1 hungry-2" node_names

@@ -4,6 +4,7 @@
 
 mod agent;
 mod doctor;
+mod extender;
 mod forecast;
 mod layers;
 mod power;
