@@ -15,8 +15,11 @@ check "top pods leaves out what a selector does not match" matches '^No pods fou
 check "top pods --live finds the server" matches '^busy +[0-9.]+ +[0-9.]+ +[0-9]+Mi' plugin top pods --live -l group=busy
 check "top namespaces sums the pods" matches '^default +[0-9.]+ +[0-9]+% +1/1' plugin top namespaces
 check "top nodes takes a selector" matches '^real-0 +[0-9.]+ .* fresh$' plugin top nodes -l kubernetes.io/hostname=real-0
-check "score ranks the node" matches '^real-0 +100 ' plugin score --cpu 10m --memory 16Mi
-check "explain says where the pod went" matches 'went to real-0' plugin explain busy
+check "score ranks the node" eventually 20 matches '^real-0 +100 ' plugin score --cpu 10m --memory 16Mi
+# A pod that lands before the server knows its node leaves no decision, so this one comes now.
+pod explained | kubectl create -f - >/dev/null
+check "explain says where a pod went" eventually 60 matches 'went to real-0' plugin explain explained
+kubectl delete pod explained --wait=false >/dev/null
 check "doctor finds nothing failing" matches '^ok +permissions' plugin doctor
 check "doctor sees the node as its agent does" \
   matches '^ok +cgroups' ours exec daemonset/wattsched-agent -- wattsched doctor --host-root /host

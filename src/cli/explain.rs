@@ -81,7 +81,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
     let explanation = choose(found).with_context(|| {
         format!(
-            "no decision about {given} is known; a replica keeps only recent ones, until it restarts"
+            "no decision about {given} is known; a replica keeps recent ones until it restarts, \
+             and none for a constrained pod that was placed without asking"
         )
     })?;
     Ok(args.output.print(&explanation, text)?)
