@@ -16,12 +16,11 @@ mod model;
 mod samples;
 mod tree;
 
-pub use attribution::{Attribution, Estimator, Share};
-pub use catalog::{catalog, to_wall};
-pub use class::ClassModel;
-pub use curve::{Curve, CurveError};
+pub use attribution::{Estimator, Share};
+pub use catalog::catalog;
+pub use curve::Curve;
 pub use evaluation::{Errors, Split, compare};
-pub use learner::{Job, Learner, Reading, Trained};
+pub use learner::{Learner, Reading};
 pub use model::{Model, Preset, Training};
 pub use samples::{Column, Load, Samples};
 pub use tree::{Leaf, Node, Term, Tree};

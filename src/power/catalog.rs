@@ -67,7 +67,7 @@ pub(super) fn catalog_in(scope: Scope, hardware: &Hardware) -> Curve {
 }
 
 /// `watts`, measured in `scope`, as the power supply would see them.
-pub fn to_wall(watts: Watts, scope: Scope, hardware: &Hardware) -> Watts {
+pub(super) fn to_wall(watts: Watts, scope: Scope, hardware: &Hardware) -> Watts {
     match scope {
         Scope::Wall => watts,
         Scope::Cpu => outside_rapl(hardware) + watts * WALL_PER_RAPL_WATT,

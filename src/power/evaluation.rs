@@ -131,7 +131,9 @@ impl<'a> Lines<'a> {
             let line = [&[1.0], row, &[watts]].concat();
             moments::add_row(&mut sums[lines.segment(row)], &line, 1.0);
         }
-        sums.iter().for_each(|own| moments::add(&mut all, own));
+        for own in &sums {
+            moments::add(&mut all, own);
+        }
         for (plane, own) in lines.planes.iter_mut().zip(&sums) {
             let is_enough = own[0] >= Training::LEAST_ROWS as f64;
             let mut solver = Solver::new(width - 1);

@@ -95,7 +95,7 @@ proptest! {
         }));
         let training = Training { precision, idle: Some(Watts::ZERO), ..PAPER };
         let model = training.fit(&samples).unwrap();
-        let whole = squared_error(&samples, &Vec::from_iter(0..rows), 0.0);
+        let whole = squared_error(&samples, &(0..rows).collect::<Vec<_>>(), 0.0);
         let best = brute_force(&samples, precision).filter(|error| whole - error > 20.0);
         match (&model.trees()[0].nodes()[0], best) {
             (&Node::Branch { input, threshold, .. }, Some(best)) => {

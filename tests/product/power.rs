@@ -65,7 +65,10 @@ fn predict_gives_a_row_for_each_row_whatever_the_order_of_columns() {
         let host = Host::trained(&format!("--preset {preset}"));
         host.write("new.csv", "large.cpu,small.cpu\n2,10\n,1\n0,0\n");
         let csv = printed(host.run("predict new.csv --model m"));
-        assert_eq!(Vec::from_iter(csv.lines()), ["watts", "140", "\"\"", "100"]);
+        assert_eq!(
+            csv.lines().collect::<Vec<_>>(),
+            ["watts", "140", "\"\"", "100"]
+        );
         assert!(host.json("predict new.csv --model m")["watts"][1].is_null());
     }
 }
@@ -108,7 +111,7 @@ fn attribute_recovers_each_container_and_adds_up_to_the_meter() {
     let number = |value: &Value| value.as_f64().unwrap();
     let (mut sum, usage) = (0.0, host.read("containers.csv"));
     for part in node["containers"].as_array().unwrap() {
-        let name = part["container"].as_str().unwrap();
+        let name = part["name"].as_str().unwrap();
         let rows = usage.lines().filter(|row| row.contains(name));
         let cores = rows.map(|row| row.rsplit(',').next().unwrap().parse::<f64>().unwrap());
         let truth = cores.sum::<f64>() / 400.0 * if name == "batch" { 5.0 } else { 3.0 };
@@ -131,7 +134,7 @@ fn another_column_counts_only_when_asked_for() {
     let rows = (0..100).map(|row| format!("{},{},{}", row % 7, row % 5, 50 + 10 * (row % 5)));
     host.write(
         "gpu.csv",
-        &format!("cpu,gpu,watts\n{}", Vec::from_iter(rows).join("\n")),
+        &format!("cpu,gpu,watts\n{}", rows.collect::<Vec<_>>().join("\n")),
     );
     host.write("new.csv", "cpu,gpu\n3,4\n");
     assert_eq!(

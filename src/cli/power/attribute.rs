@@ -80,7 +80,7 @@ struct NodeReport<'a> {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Container<'a> {
-    container: &'a str,
+    name: &'a str,
     vm: &'a str,
     watts: f64,
     /// The mean over the moments at which it ran.
@@ -207,7 +207,7 @@ fn summary<'a>(node: &'a str, timeline: &Timeline<'a>) -> NodeReport<'a> {
     let moments = &timeline.moments;
     let container = |(id, watts, running): (usize, Watts, usize)| Container {
         vm: timeline.names[id].0,
-        container: timeline.names[id].1,
+        name: timeline.names[id].1,
         watts: watts.0 / moments.len() as f64,
         running_watts: watts.0 / running as f64,
     };
@@ -240,7 +240,7 @@ fn text(report: &NodeReport) -> String {
     let container = |part: &Container| {
         let [all, running] = [part.watts, part.running_watts].map(figures::watts);
         vec![
-            part.container.to_owned(),
+            part.name.to_owned(),
             figures::or_unknown(part.vm),
             all,
             running,

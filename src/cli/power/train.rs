@@ -86,10 +86,15 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     };
     let text = |summary: &Summary| {
         format!(
-            "Wrote {}: {}, leaves {}, idle {} W, from {} of {}.",
+            "Wrote {}: {} with {} {}, idle at {} W, from {} of {}.",
             args.model.display(),
             figures::count(summary.trees, "tree"),
             summary.leaves,
+            if summary.leaves == 1 {
+                "leaf"
+            } else {
+                "leaves"
+            },
             figures::watts(summary.idle_watts.0),
             figures::count(summary.rows, "row"),
             figures::count(summary.features.len(), "feature"),

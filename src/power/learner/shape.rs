@@ -196,9 +196,9 @@ impl Design {
         let mut sums = vec![0.0; moments::len(self.width)];
         let mut believe = |terms: &[(usize, f64)], value: f64, spread: f64| {
             let mut line = vec![0.0; self.width];
-            terms
-                .iter()
-                .for_each(|&(unknown, factor)| line[unknown] += factor);
+            for &(unknown, factor) in terms {
+                line[unknown] += factor;
+            }
             line[self.width - 1] = value;
             moments::add_row(&mut sums, &line, variance / (spread * spread));
         };

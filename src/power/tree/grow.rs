@@ -74,7 +74,7 @@ impl Growth {
         // Rows scattered over a large grid would each miss the cache, at every level below.
         if (256..grid.len() / 5).contains(&sprout.rows.len()) {
             let grid = grid.subset(sprout.rows);
-            let rows = &mut Vec::from_iter(0..grid.len() as u32);
+            let rows = &mut (0..grid.len() as u32).collect::<Vec<_>>();
             return self.node(&grid, Sprout { rows, ..sprout });
         }
         let total = total(grid, sprout.rows, &sprout.histogram);
