@@ -1,5 +1,6 @@
 //! Load files: wide, long, or a bare column of numbers, brought onto a grid of five minutes.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use super::power::{CPU, NODE};
@@ -59,7 +60,11 @@ fn from_table(mut table: Table, notes: &mut Vec<String>) -> Result<LoadFile, Fau
 
     let mut columns = table.read(notes)?;
     let grid = if let Some(time) = time {
-        Grid::of_times(&columns.times(time), &columns.lines, notes)?
+        let times = columns.times(time);
+        if hosts.is_none() {
+            check_wide(&times, &columns.lines)?;
+        }
+        Grid::of_times(&times, &columns.lines, notes)?
     } else {
         notes.push("there are no times, so rows count as five minutes apart".to_owned());
         Grid::of_rows(columns.lines.len())
@@ -127,7 +132,11 @@ fn choose_columns(
     notes: &mut Vec<String>,
 ) -> Result<(Option<Column>, Vec<Source>), Fault> {
     let node = table.find(NODE)?;
-    let mut cpu = table.find_parts(CPU)?;
+    let mut cpu = match table.find_parts(CPU) {
+        // `cpu (a)` and `cpu (b)` are two series.
+        Err(_) if node.is_none() && !table.is_mapped(CPU) => Vec::new(),
+        found => found?,
+    };
     if node.is_some() && cpu.is_empty() {
         cpu.extend(table.find(VALUE)?);
     }
@@ -166,6 +175,20 @@ fn choose_columns(
         (name, vec![(table.take(at, Kind::FractionOrText), 1.0)])
     });
     Ok((None, sources.collect()))
+}
+
+/// A long file whose node column went unnoticed would read as the mean of all its nodes.
+fn check_wide(times: &[Option<Timestamp>], lines: &[u64]) -> Result<(), Fault> {
+    let mut seen = HashSet::new();
+    let dated = times.iter().zip(lines).filter(|(time, _)| time.is_some());
+    let repeats: Vec<_> = dated.filter(|(time, _)| !seen.insert(*time)).collect();
+    match repeats.first() {
+        Some(&(_, &line)) if 3 * repeats.len() > times.len() => Err(Fault::at(
+            line,
+            "times repeat throughout; if the file has a row per node and time, pass --column node=COLUMN",
+        )),
+        _ => Ok(()),
+    }
 }
 
 fn rows_by_node(

@@ -187,6 +187,9 @@ pub fn read_containers(path: &Path, options: &Options) -> Result<Containers, Err
         let mut usage = vec![[0.0; 5]; columns.lines.len()];
         for (index, parts) in features.iter().enumerate() {
             let mut values = columns.sum(parts);
+            if index > 0 && values.iter().all(|value| value.is_nan()) {
+                continue;
+            }
             rows.check_amounts(Usage::FEATURES[index], &mut values)?;
             usage
                 .iter_mut()

@@ -155,7 +155,11 @@ impl<'a> Table<'a> {
     /// Asks for the column at `position`.
     pub fn take(&mut self, position: usize, kind: Kind) -> Column {
         let name = self.layout.names[position].clone();
-        self.wanted.push(Builder::new(position, name, kind));
+        let mut builder = Builder::new(position, name, kind);
+        if kind == Kind::Time && same_name(&self.names()[position], "time") {
+            builder.date_position = self.names().iter().position(|name| same_name(name, "date"));
+        }
+        self.wanted.push(builder);
         Column(self.wanted.len() - 1)
     }
 
@@ -167,7 +171,13 @@ impl<'a> Table<'a> {
         while let Some(row) = rows.next()? {
             let mut fault = row.fault.clone();
             for column in &mut self.wanted {
-                let cell = row.cell(column.position);
+                let mut cell = row.cell(column.position);
+                if let Some(date) = column.date_position
+                    && cell.contains(':')
+                    && !time::is_date(&cell)
+                {
+                    cell = format!("{} {cell}", row.cell(date)).into();
+                }
                 if let Err(cause) = column.push(&cell, row.line, self.options) {
                     fault.get_or_insert(cause);
                 }

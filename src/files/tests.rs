@@ -255,6 +255,15 @@ fn wide_and_long_files_meet_on_one_grid() {
 #[test]
 fn other_shapes_of_load_are_understood() {
     for (text, expected) in [
+        (
+            "Date;Time;a\n31.01.2024;23:55;1\n01.02.2024;00:00;2\n",
+            "a [1.0, 2.0]",
+        ),
+        (
+            "time,cpu (a),cpu (b)\n0,1,2\n",
+            "cpu (a) [1.0]; cpu (b) [2.0]",
+        ),
+        ("time,a\n,-\n0,1\n", "a [1.0]"),
         ("47\n4\n\"\"\n5", "cpu [47.0, 4.0, NaN, 5.0]"),
         ("Load of one VM\nweb\n0,5\n1,25\n", "web [0.5, 1.25]"),
         ("timestamp,a\n0,1\n150,3\n300,5\n450,7\n", "a [2.0, 6.0]"),
@@ -267,6 +276,10 @@ fn other_shapes_of_load_are_understood() {
         assert_eq!(shown(&load(text).unwrap()), expected, "{text}");
     }
     for (text, message) in [
+        (
+            "time,id,cpu\n0,1,5\n0,2,5\n300,1,5\n300,2,5\n",
+            "line 3: times repeat throughout",
+        ),
         ("0,5\n1,25\n", "the file has no header, and 2 columns"),
         ("timestamp,a,a\n0,1,2\n", "two columns are called \"a\""),
         (

@@ -128,6 +128,8 @@ enum Cells {
 
 pub(super) struct Builder {
     pub position: usize,
+    /// For a time of day, the column that has its date.
+    pub date_position: Option<usize>,
     name: String,
     kind: Kind,
     cells: Cells,
@@ -142,6 +144,7 @@ impl Builder {
         };
         Self {
             position,
+            date_position: None,
             name,
             kind,
             cells,
