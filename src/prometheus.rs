@@ -23,7 +23,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 
-pub use diagnose::{Finding, Verdict};
+pub use diagnose::Verdict;
 pub use export::{ClassReadings, Export, Recorder};
 pub use frame::{Frame, NodeFrame};
 pub use queries::{Detail, Query};

@@ -11,10 +11,10 @@ use tokio::task::spawn_blocking;
 use tokio::time::{MissedTickBehavior, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::cluster::Name;
+use crate::cluster::{Name, Sample};
 use crate::engine::{Engine, NodeView};
 use crate::forecast::STEP;
-use crate::prometheus::{Detail, Frame, NodeFrame, Range, Settings, Source};
+use crate::prometheus::{Detail, Failure, Frame, NodeFrame, Range, Settings, Source};
 use crate::telemetry::now;
 use crate::units::Timestamp;
 
@@ -22,10 +22,13 @@ use crate::units::Timestamp;
 const DETAILED: Duration = Duration::from_hours(24);
 /// How long live samples wait for that part, since a meter's readings must come in order.
 const HEAD_START: Duration = Duration::from_mins(1);
+/// After a restart, how long agents get to hand in their backlogs before Prometheus fills the gap.
+const RECONNECTION: Duration = Duration::from_secs(20);
 /// How far back a poll reaches after an outage.
 const CATCH_UP: Duration = Duration::from_mins(10);
 /// How long an agent may be quiet before Prometheus stands in; less than makes a node stale.
 const AGENT_PATIENCE: Duration = Duration::from_secs(75);
+const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_mins(5);
 
 /// Starts the source if a URL is set. Call it after saved state is restored, and before any
@@ -45,11 +48,13 @@ pub fn start(
         .filter_map(|node| Some((node.name, node.updated?)))
         .collect();
     let earliest = started - settings.backfill.unsigned_abs();
-    let since = restored.values().copied().fold(earliest, Timestamp::max);
+    let resume = restored.values().copied().max();
+    let since = resume.map_or(earliest, |resume| resume.max(earliest));
     let live = Live {
         interval: settings.interval.unsigned_abs(),
         fed: restored.clone(),
         detail: Detail::Workloads,
+        standing_by: resume.is_some(),
     };
     let engine = engine.clone();
     tokio::spawn(shutdown.clone().run_until_cancelled_owned(async move {
@@ -58,10 +63,12 @@ pub fn start(
             source: &source,
             engine: &engine,
             restored: Arc::new(restored),
+            has_watts: &has_watts,
+            pause: FIRST_PAUSE,
         };
-        tokio::join!(history.run(since, started, &has_watts), async {
+        tokio::join!(history.run(since, started), async {
             let _ = timeout(HEAD_START, has_watts.cancelled()).await;
-            live.run(&source, &engine).await;
+            live.run(&source, &engine, resume).await;
         });
     }));
     Ok(())
@@ -90,54 +97,77 @@ struct Backfill<'a> {
     source: &'a Source,
     engine: &'a Arc<Engine>,
     restored: Arc<Ends>,
+    /// Cancelled when live samples need wait no longer.
+    has_watts: &'a CancellationToken,
+    pause: Duration,
 }
 
 impl Backfill<'_> {
-    async fn run(self, since: Timestamp, until: Timestamp, has_watts: &CancellationToken) {
+    async fn run(mut self, since: Timestamp, until: Timestamp) {
         let split = since.max(until - DETAILED);
-        let (recent, older) = (
-            Range::between(split, until, STEP),
-            Range::between(since, split, STEP),
-        );
-        let mut samples = self.fill(recent, Detail::Workloads, has_watts).await;
-        has_watts.cancel();
-        samples += self.fill(older, Detail::Nodes, has_watts).await;
-        if recent.steps > 0 {
-            tracing::info!(samples, "backfilled history from Prometheus");
+        let recent = Range::between(split, until, STEP);
+        if recent.steps == 0 {
+            return self.has_watts.cancel();
+        }
+        let present = Arc::new(self.present().await);
+        let mut samples = self.fill(recent, Detail::Workloads, &present).await;
+        self.has_watts.cancel();
+        let older = Range::between(since, split, STEP);
+        samples += self.fill(older, Detail::Nodes, &present).await;
+        tracing::info!(samples, "backfilled history from Prometheus");
+    }
+
+    /// Today's nodes, by name. Those that an autoscaler has removed must not come back as stale.
+    async fn present(&mut self) -> Vec<Name> {
+        loop {
+            let known = names(&nodes(self.engine).await);
+            let latest = Range::between(now() - STEP, now(), STEP / 5);
+            match self.source.read(latest, Detail::Nodes, &known).await {
+                Ok(frame) => return frame.nodes().map(|node| node.name.clone()).collect(),
+                Err(failure) => self.wait(&failure).await,
+            }
         }
     }
 
     /// Tries until it is through, and returns how many samples the engine took.
-    async fn fill(&self, range: Range, detail: Detail, has_watts: &CancellationToken) -> usize {
-        let known = names(&nodes(self.engine).await);
-        let mut frames = self.source.frames(range, detail, &known);
-        let (mut samples, mut pause) = (0, Duration::from_secs(2));
-        loop {
-            match frames.next().await {
-                Ok(None) => return samples,
-                Ok(Some(frame)) => {
+    async fn fill(&mut self, range: Range, detail: Detail, present: &Arc<Vec<Name>>) -> usize {
+        let (mut frames, mut samples) = (self.source.frames(range, detail, present), 0);
+        while let Some(frame) = frames.next().await.transpose() {
+            match frame {
+                Ok(frame) => {
                     for trouble in troubles(&frame) {
                         tracing::warn!(from = %frame.range.first, "history is incomplete: {trouble}");
                     }
                     let (engine, restored) = (self.engine.clone(), self.restored.clone());
-                    let learn = move || learn(&engine, &frame, detail, &restored);
+                    let present = present.clone();
+                    let learn = move || learn(&engine, &frame, detail, &present, &restored);
                     samples += spawn_blocking(learn).await.unwrap_or_default();
                 }
-                Err(error) => {
-                    tracing::warn!("cannot backfill yet, trying again in {pause:?}: {error}");
-                    if pause >= HEAD_START / 4 {
-                        has_watts.cancel();
-                    }
-                    sleep(pause).await;
-                    pause = LONGEST_PAUSE.min(2 * pause);
-                }
+                Err(failure) => self.wait(&failure).await,
             }
         }
+        samples
+    }
+
+    async fn wait(&mut self, failure: &Failure) {
+        let pause = self.pause;
+        tracing::warn!("cannot backfill yet, trying again in {pause:?}: {failure}");
+        sleep(pause).await;
+        self.pause = LONGEST_PAUSE.min(2 * pause);
     }
 }
 
-fn learn(engine: &Engine, frame: &Frame, detail: Detail, restored: &Ends) -> usize {
-    let nodes: Vec<_> = frame.nodes().collect();
+fn learn(
+    engine: &Engine,
+    frame: &Frame,
+    detail: Detail,
+    present: &[Name],
+    restored: &Ends,
+) -> usize {
+    let nodes = frame
+        .nodes()
+        .filter(|node| present.binary_search(node.name).is_ok());
+    let nodes: Vec<_> = nodes.collect();
     let mut taken = 0;
     for step in 0..frame.range.steps {
         for mut sample in nodes.iter().filter_map(|node| node.training_sample(step)) {
@@ -157,16 +187,19 @@ struct Live {
     fed: Ends,
     /// Workloads are not asked for while every node has an agent.
     detail: Detail,
+    /// While agents may yet reconnect, nodes get only watts.
+    standing_by: bool,
 }
 
 impl Live {
-    async fn run(mut self, source: &Source, engine: &Arc<Engine>) {
+    async fn run(mut self, source: &Source, engine: &Arc<Engine>, resume: Option<Timestamp>) {
         let mut ticks = tokio::time::interval(self.interval);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        let mut through = now() - self.interval;
-        let mut reported = None;
+        let mut through = resume.unwrap_or_else(|| now() - self.interval);
+        let (mut reported, reconnected) = (None, now() + RECONNECTION);
         loop {
             ticks.tick().await;
+            self.standing_by &= now() < reconnected;
             let range = Range::between(through.max(now() - CATCH_UP), now(), self.interval);
             if range.steps == 0 {
                 continue;
@@ -177,7 +210,9 @@ impl Live {
             while let Some(frame) = frames.next().await.transpose() {
                 match frame {
                     Ok(frame) => {
-                        through = frame.range.last();
+                        if !self.standing_by {
+                            through = frame.range.last();
+                        }
                         troubles = self.take(engine, frame).await;
                     }
                     Err(error) => {
@@ -226,9 +261,19 @@ impl Live {
             troubles
                 .push("no node has data; `wattsched doctor` shows what each query finds".into());
         }
-        let has_workloads = self.detail == Detail::Workloads;
+        let may_ingest = self.detail == Detail::Workloads && !self.standing_by;
         let mut wants_workloads = beside.is_empty();
         let mut refusal = None;
+        // Only a node that the engine knows takes an overlay, and its first sample needs one too.
+        for node in instead.iter().filter(|node| !views.contains_key(node.name)) {
+            if let Some(sample) = (0..frame.range.steps).find_map(|step| node.sample(step)) {
+                let _ = engine.backfill(&Sample {
+                    power: None,
+                    workloads: Vec::new(),
+                    ..sample
+                });
+            }
+        }
         for step in 0..frame.range.steps {
             for node in beside.iter().chain(&instead) {
                 if let Some(overlay) = node.overlay(step) {
@@ -238,7 +283,7 @@ impl Live {
             for mut sample in instead.iter().filter_map(|node| node.sample(step)) {
                 wants_workloads = true;
                 let (name, end, view) = (sample.node.clone(), sample.end, views.get(&sample.node));
-                if !has_workloads || view.is_some_and(|view| view.updated >= Some(end)) {
+                if !may_ingest || view.is_some_and(|view| view.updated >= Some(end)) {
                     continue;
                 }
                 // An agent knows the hardware better, and a change of it would cost the node's model.

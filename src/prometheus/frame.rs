@@ -148,6 +148,7 @@ pub struct NodeFrame<'a> {
 }
 
 impl Frame {
+    /// By name.
     pub fn nodes(&self) -> impl Iterator<Item = NodeFrame<'_>> {
         self.nodes.iter().map(|(name, rows)| NodeFrame {
             name,

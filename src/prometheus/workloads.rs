@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::frame::{NodeRows, Row, first_label, resources};
 use super::queries::{POD_USAGE, Query, VM_USAGE};
 use crate::cluster::{ContainerSample, Kind, Name, Workload, WorkloadSample};
+use crate::pod::cgroup::{Named, classify, with_dashes};
 use crate::units::Usage;
 
 const MEMORY: usize = 1;
@@ -143,17 +144,16 @@ fn pods(rows: &NodeRows) -> Vec<Rows<'_>> {
 }
 
 /// The UID in a cgroup path, under either driver. The last counts, for clusters within clusters.
-fn pod_uid(cgroup: &str) -> Option<String> {
-    cgroup.rmatch_indices("pod").find_map(|(at, _)| {
-        let is_digit = |c: char| c.is_ascii_hexdigit() || matches!(c, '-' | '_');
-        let uid = cgroup[at + 3..].split(|c| !is_digit(c)).next()?;
-        matches!(uid.len(), 32 | 36).then(|| uid.replace('_', "-"))
+fn pod_uid(path: &str) -> Option<String> {
+    path.rsplit('/').find_map(|name| match classify(name) {
+        Named::Pod { uid } | Named::Container { uid, .. } => Some(with_dashes(uid)),
+        Named::Other => None,
     })
 }
 
-fn is_pod_level(cgroup: &str) -> bool {
-    let leaf = cgroup.rsplit('/').next().unwrap_or(cgroup);
-    cgroup.is_empty() || (pod_uid(leaf).is_some() && !leaf.contains(':'))
+fn is_pod_level(path: &str) -> bool {
+    let leaf = path.rsplit('/').next().unwrap_or(path);
+    path.is_empty() || matches!(classify(leaf), Named::Pod { .. })
 }
 
 /// `NAMESPACE/KIND/NAME`. Where kube-state-metrics does not name the creator, the pod's name does:

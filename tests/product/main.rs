@@ -9,6 +9,8 @@ mod forecast;
 mod layers;
 mod power;
 mod running;
+mod files;
+mod prometheus;
 mod security;
 mod top;
 mod web;

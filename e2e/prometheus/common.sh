@@ -1,0 +1,21 @@
+# shellcheck shell=bash
+# What the Prometheus suites share.
+
+# start_prometheus CONFIG [FLAG...]: sets PROMETHEUS to its host and port.
+start_prometheus() {
+  PROMETHEUS=127.0.0.1:$(free_port)
+  start prometheus prometheus --config.file="$1" --web.listen-address="$PROMETHEUS" \
+    --storage.tsdb.path="$WORK/tsdb" "${@:2}"
+  eventually 60 grep -q 'Server is ready' "$WORK/prometheus.log"
+}
+
+# json FILTER COMMAND...: the filter is true of the command's output. `near` allows a relative error.
+json() {
+  local output
+  output=$("${@:2}") && echo "$output" &&
+    jq -en "def near(\$to; \$by): (. - \$to | fabs) <= \$by * \$to; input | $1" <<<"$output"
+}
+
+# node_is NAME FILTER, workload_is NAME FILTER: as the server reports them.
+node_is() { json "$2" jq ".nodes[] | select(.name == \"$1\")" <<<"$(api /v1/nodes)"; }
+workload_is() { json "$2" jq ".workloads[] | select(.workload.name == \"$1\")" <<<"$(api /v1/workloads)"; }

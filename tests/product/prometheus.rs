@@ -1,0 +1,140 @@
+//! `serve` and `export` against a mock of Prometheus. `e2e/suites` has the real one.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use axum::{Form, Json, Router, routing::post};
+use serde_json::{Value, json};
+
+use crate::running::{Server, printed, refusal, sample, wattsched};
+
+/// Nodes `a` and `b`, each with 2 of 8 threads busy and a BMC that reads 200 W, and a pod on `a`.
+async fn prometheus() -> String {
+    let answer = async |Form(form): Form<HashMap<String, String>>| {
+        let [start, end, step] =
+            ["start", "end", "step"].map(|key| form[key].parse::<usize>().unwrap());
+        let series = |labels: Value, value: &str| {
+            let points: Vec<_> = (start..=end)
+                .step_by(step)
+                .map(|at| json!([at, value]))
+                .collect();
+            json!({"metric": labels, "values": points})
+        };
+        let nodes = |value| {
+            ["a", "b"]
+                .map(|node| series(json!({"node": node}), value))
+                .to_vec()
+        };
+        let result = match form["query"].as_str() {
+            "machine_cpu_cores{}" => nodes("8"),
+            query if query.contains(r#"container_cpu_usage_seconds_total{id="/"}"#) => nodes("2"),
+            query if query.contains("ipmi_dcmi") => nodes("200"),
+            query if query.contains("container_cpu_usage") => {
+                vec![series(
+                    json!({"node": "a", "namespace": "shop", "pod": "web"}),
+                    "1",
+                )]
+            }
+            _ => Vec::new(),
+        };
+        Json(json!({"status": "success", "data": {"resultType": "matrix", "result": result}}))
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let router = Router::new().route("/api/v1/query_range", post(answer));
+    tokio::spawn(axum::serve(listener, router).into_future());
+    url
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn prometheus_stands_in_for_a_missing_agent_and_adds_watts_to_a_present_one() {
+    let url = prometheus().await;
+    let settings = [&format!("url={url}"), "interval=1s", "backfill=1h"];
+    let server = Server::start(
+        &settings
+            .map(|one| format!("--set prometheus.{one}"))
+            .join(" "),
+    );
+    let mut seen = Value::Null;
+    for _ in 0..600 {
+        server
+            .post(
+                "/v1/samples",
+                &json!({"samples": [sample("b", &json!({}))]}),
+            )
+            .await;
+        let reply: Value = server.get("/v1/nodes").await.json().await.unwrap();
+        let summary =
+            |node: &Value| json!([node["usage"]["cpuCores"], node["meter"], node["workloads"]]);
+        seen = reply["nodes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(summary)
+            .collect();
+        if seen
+            == json!([
+                [2.0, "prometheus: ipmi_exporter", 1],
+                [8.0, "prometheus: ipmi_exporter", 0]
+            ])
+        {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    panic!("{seen}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_export_is_read_by_the_simulator_and_says_what_it_left_out() {
+    let (url, folder) = (prometheus().await, tempfile::tempdir().unwrap());
+    let run = |line: &str| wattsched(line).current_dir(&folder).output().unwrap();
+    let export = format!("export week --prometheus {url} --until 2026-03-01T00:00:00Z");
+    let summary = printed(run(&format!("{export} --last 49h -o json")));
+    let summary: Value = serde_json::from_str(&summary).unwrap();
+    assert_eq!(summary["start"], "2026-02-26T23:00:00Z");
+    assert_eq!(summary["files"][0]["path"], "week/power.csv.gz");
+    assert!(
+        summary["notes"][0]
+            .as_str()
+            .unwrap()
+            .starts_with("1 of 2 nodes ran only daemons")
+    );
+
+    printed(run("simulate week --placements placed.csv"));
+    let placed = std::fs::read_to_string(folder.path().join("placed.csv")).unwrap();
+    assert_eq!(placed, "time,workload,node\n0,shop/web#0,a\n");
+
+    let error = refusal(run(&format!(
+        "{export} --set prometheus.queries.nodeCpu=absent"
+    )));
+    assert!(
+        error.contains("no node's CPU use from 2026-02-22T00:00:00Z"),
+        "{error}"
+    );
+}
+
+#[test]
+fn bad_settings_are_refused_by_name() {
+    for (flags, message) in [
+        ("", "--prometheus URL"),
+        (
+            "--prometheus localhost:9090",
+            "prometheus.url must look like",
+        ),
+        ("--set prometheus.interval=0s", "prometheus.interval is 0s"),
+        ("--set prometheus.queries.nodeCPU=up", "nodeCPU"),
+        (
+            "--prometheus http://127.0.0.1:1 --set prometheus.bearerTokenFile=none",
+            "bearerTokenFile cannot be read",
+        ),
+        ("--last 0d", "from 5m to 366d"),
+    ] {
+        let error = refusal(
+            wattsched(&format!("export unwritten {flags}"))
+                .output()
+                .unwrap(),
+        );
+        assert!(error.contains(message), "{flags}: {error}");
+    }
+}
