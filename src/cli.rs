@@ -98,6 +98,10 @@ impl Command {
 /// Runs the `wattsched` command line on this process's arguments.
 pub fn run() -> ExitCode {
     // Fails only if the embedding program has chosen a provider already, which serves as well.
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let outcome = if plugin::is_completing() {
         plugin::complete(Cli::command())

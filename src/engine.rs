@@ -17,6 +17,7 @@ mod drain;
 mod fleet;
 mod ingest;
 mod learn;
+mod load;
 mod node;
 mod owners;
 mod pending;

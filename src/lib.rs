@@ -50,6 +50,7 @@ pub use cli::run;
 /// What the benchmarks in this repository reach for. Any release may change it.
 #[doc(hidden)]
 pub mod internals {
+    pub use crate::api::v1;
     pub use crate::power::{Estimator, Learner, Load};
     pub use crate::units::{Bytes, Cores, Hardware, Scope, Timestamp, Usage, Watts};
     pub mod forecast {

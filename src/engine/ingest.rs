@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::accounts::Charge;
 use super::attribute::{Attributed, Reading};
 use super::fleet::Fleet;
+use super::load::unsettled;
 use super::node::{Latest, Measured, NodeState};
 use crate::cluster::{GpuPower, Invalid, Metered, Name, Sample, Workload, WorkloadSample};
 use crate::power::{self, Load};
@@ -216,6 +217,13 @@ impl Fleet {
         }
         let weight = (node.latest.as_ref()).map_or(1.0, |_| span.div_duration_f64(SYSTEM_MEMORY));
         node.system += (sample.system().cpu - node.system) * weight.min(1.0);
+        let last_time = node
+            .residents
+            .values()
+            .filter_map(|resident| resident.measured.as_ref());
+        let gone = last_time.filter(|measured| Some(measured.end) == node.through);
+        node.departed =
+            node.departed * unsettled(span) + gone.map(|measured| measured.usage.cpu).sum();
         node.energy.add(power, span);
         node.through = Some(end);
         node.latest = Some(Latest {

@@ -74,6 +74,8 @@ pub(super) struct NodeState {
     pub overlay: Option<Overlay>,
     /// The smoothed CPU use of what is in no workload.
     pub system: Cores,
+    /// What its recently departed workloads used, fading with the time since.
+    pub departed: Cores,
     pub cpu: Track,
     pub memory: Track,
     /// By the id that samples use.
@@ -139,6 +141,7 @@ impl NodeState {
             latest: None,
             overlay: None,
             system: Cores::ZERO,
+            departed: Cores::ZERO,
             cpu: Track::default(),
             memory: Track::default(),
             residents: BTreeMap::new(),

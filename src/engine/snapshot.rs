@@ -5,16 +5,12 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::fleet::Fleet;
-use super::node::{Latest, NodeState, Resident, Split};
-use super::track::{highest, mean};
+use super::load::Load;
+use super::node::{Latest, NodeState, Split};
 use crate::cluster::{Name, Resources, Workload};
-use crate::forecast::STEP;
 use crate::placement::{CapGroup, Demand, Market, Mix, Outlook, Standing, Tally, cap_groups};
 use crate::units::{Bytes, Cores, Source, Timestamp};
 
-/// How long a placed workload that no sample shows counts as load to come. After that it either
-/// never started, or its node reports no figures per workload and the node's load holds it.
-const UNMEASURED: Duration = Duration::from_mins(15);
 const TIMELINE: Duration = Duration::from_hours(24);
 
 /// Nodes are known by their position in it.
@@ -146,43 +142,14 @@ impl Fleet {
             tally.claim(resident.workload.requests, resident.workload.daemon, 1.0);
         }
         if let Some(latest) = &node.latest {
-            let data = forecast(node, latest, &mut outlook);
-            let counting = self.settings.placement.reservations;
-            // What the node would use if nothing changed but for what has been placed or has ended.
-            let (mut cpu, mut memory) = (latest.usage.cpu, latest.usage.memory);
-            for resident in node.residents.values() {
-                let share = data.share_of(resident);
-                match (&resident.measured, resident.ended) {
-                    (Some(measured), Some(_)) => {
-                        tally.lose(measured.usage.cpu * share);
-                        if measured.end == latest.end {
-                            cpu -= measured.usage.cpu;
-                        }
-                    }
-                    (Some(measured), None) => {
-                        let demand = if resident.workload.owner.is_empty() {
-                            let usage = measured.usage;
-                            Demand::learned(usage.cpu, usage.cpu, None, usage.memory)
-                        } else {
-                            snapshot.demand(&resident.workload)
-                        };
-                        tally.expect(&demand, 1.0 - share);
-                        tally.house(&demand, 1.0);
-                    }
-                    (None, None)
-                        if counting && resident.arrived.is_some_and(|at| now < at + UNMEASURED) =>
-                    {
-                        let demand = snapshot.demand(&resident.workload);
-                        tally.expect(&demand, 1.0);
-                        tally.house(&demand, 1.0);
-                        cpu += demand.upper;
-                        memory += demand.memory;
-                    }
-                    (None, _) => {}
-                }
-            }
-            outlook.upper = outlook.upper.max(cpu - tally.pending_upper);
-            outlook.memory = outlook.memory.max(memory - tally.pending_memory);
+            let load = Load {
+                node,
+                latest,
+                snapshot,
+                now,
+                counts_placed: self.settings.placement.reservations,
+            };
+            load.project(&mut outlook, &mut tally);
         }
         tally.tighten();
         (outlook, tally)
@@ -219,42 +186,5 @@ impl Fleet {
         {
             self.timeline.pop_front();
         }
-    }
-}
-
-/// The last interval that a forecast has seen.
-struct Data {
-    from: Timestamp,
-    to: Timestamp,
-}
-
-impl Data {
-    /// How much of it a workload was there for.
-    fn share_of(&self, resident: &Resident) -> f64 {
-        let from = resident.arrived.map_or(self.from, |at| at.max(self.from));
-        let to = resident.ended.map_or(self.to, |at| at.min(self.to));
-        to.since(from).div_duration_f64(self.to.since(self.from))
-    }
-}
-
-/// Puts the node's forecasts into its outlook, or its last sample while it has none.
-fn forecast(node: &NodeState, latest: &Latest, outlook: &mut Outlook) -> Data {
-    let capacity = outlook.capacity;
-    if let Some((_, memory)) = node.memory.current(latest.end) {
-        outlook.memory = capacity.memory * highest(&memory.upper);
-    }
-    let Some((origin, cpu)) = node.cpu.current(latest.end) else {
-        (outlook.load, outlook.upper) = (latest.usage.cpu, latest.usage.cpu);
-        return Data {
-            from: latest.end - latest.span,
-            to: latest.end,
-        };
-    };
-    outlook.load = capacity.cpu * mean(&cpu.mean);
-    outlook.upper = capacity.cpu * mean(&cpu.upper);
-    outlook.learned = cpu.learned;
-    Data {
-        from: *origin - STEP,
-        to: *origin,
     }
 }

@@ -10,12 +10,19 @@ pub(super) struct Track {
     pub history: History,
     pub fit: HostFit,
     pub skill: Skill,
-    /// The forecast, and where it starts.
     #[serde(skip)]
-    pub issued: Option<(Timestamp, Forecast)>,
+    pub issued: Option<Issued>,
     /// Whether a new model has come since.
     #[serde(skip)]
     pub refitted: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Issued {
+    pub origin: Timestamp,
+    pub forecast: Forecast,
+    /// The step before the origin, unless that was a gap.
+    pub last: Option<f32>,
 }
 
 impl Track {
@@ -24,33 +31,28 @@ impl Track {
         let Some(origin) = self.history.through() else {
             return false;
         };
-        if let Some((last, forecast)) = &self.issued {
-            if *last == origin && !self.refitted {
-                return false;
-            }
-            if *last + STEP == origin
-                && let [before, actual] = self.history.recent(2)[..]
-                && (before + actual).is_finite()
-            {
-                self.skill.update(forecast.mean[0], before, actual);
-            }
+        let before = self.issued.as_ref();
+        if !self.refitted && before.is_some_and(|before| before.origin == origin) {
+            return false;
+        }
+        let last = self.history.recent(1).pop().filter(|last| last.is_finite());
+        if let Some(before) = before.filter(|before| before.origin + STEP == origin)
+            && let Some((repeated, actual)) = before.last.zip(last)
+        {
+            self.skill.update(before.forecast.mean[0], repeated, actual);
         }
         self.refitted = false;
         let forecast = forecaster.forecast(&self.fit, &self.history);
-        self.issued = forecast.map(|forecast| (origin, forecast));
+        self.issued = forecast.map(|forecast| Issued {
+            origin,
+            forecast,
+            last,
+        });
         true
     }
 
     /// The forecast, unless the node has reported since a gap that it knows nothing of.
-    pub fn current(&self, last_sample: Timestamp) -> Option<&(Timestamp, Forecast)> {
-        (self.issued.as_ref()).filter(|(origin, _)| last_sample.since(*origin) <= STEP)
+    pub fn current(&self, last_sample: Timestamp) -> Option<&Issued> {
+        (self.issued.as_ref()).filter(|issued| last_sample.since(issued.origin) <= STEP)
     }
-}
-
-pub(super) fn mean(values: &[f32]) -> f64 {
-    f64::from(values.iter().sum::<f32>()) / values.len() as f64
-}
-
-pub(super) fn highest(values: &[f32]) -> f64 {
-    f64::from(values.iter().copied().fold(0.0, f32::max))
 }

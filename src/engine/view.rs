@@ -140,18 +140,18 @@ impl Engine {
     /// `None` for an unknown node, and for one that has yet to finish its first five minutes.
     pub fn forecast(&self, name: &str) -> Option<ForecastView> {
         let series = |track: &Track| {
-            let (_, forecast) = track.issued.as_ref()?;
+            let forecast = track.issued.as_ref()?.forecast;
             Some(SeriesView {
                 history: track
                     .history
                     .recent(HISTORY_STEPS.min(track.history.steps())),
-                forecast: *forecast,
+                forecast,
             })
         };
         let fleet = self.fleet.lock();
         let node = fleet.nodes.get(name)?;
         Some(ForecastView {
-            origin: node.cpu.issued.as_ref()?.0,
+            origin: node.cpu.issued.as_ref()?.origin,
             cpu: series(&node.cpu)?,
             memory: series(&node.memory),
         })

@@ -14,10 +14,16 @@ const SCARCITY: f64 = 0.75;
 const PACKING: f64 = 0.2;
 /// The same for a node that is quite empty, on top of that.
 const WAKING: f64 = 0.3;
-/// What a core costs that would take a node 15% past its safe load, in cores' worth of energy.
-const RISK: f64 = 5.0;
+/// The part of an empty node's idle power that its first workload pays at once, where empty nodes
+/// are off. The rest is in the price of its room, and so shared with those that follow.
+const IDLE_SHARE: f64 = 0.3;
+/// What a core costs on a node that is `RISK_SPAN` past its safe load, in cores' worth of energy.
+const RISK: f64 = 2.0;
+const RISK_SPAN: f64 = 0.15;
 /// The same for a core that the forecast's bound says the node does not have.
 const OVERLOAD: f64 = 50.0;
+/// The same for a core on a node that is marked for scale-down.
+const LEAVING: f64 = 10.0;
 /// The weight of the forecast in the risk, against the residents' week.
 const FORECAST_WEIGHT: f64 = 0.5;
 /// Memory that runs out kills, where CPU only slows, so no setting gives this margin away.
@@ -80,6 +86,9 @@ impl Policy<'_> {
         let (node, machine) = (candidate.node, candidate.machine());
         let (curve, load, mean) = (machine.outlook, machine.load(), self.demand.mean);
         let empty = node.tally.workloads <= 0;
+        // The least marginal watts would be short-sighted, because curves are steep at first and a
+        // node's room is finite. So the room costs the node's watts per core once it is full, and
+        // only the use above or below the average costs the curve's slope.
         let filled = Filled::of(candidate, self.settings, self.mix);
         let displaced = filled.displaced(self.requests, mean, self.mix);
         let scarce = (self.market.per_core - filled.per_core).max(0.0);
@@ -88,19 +97,21 @@ impl Policy<'_> {
         let energy = room + Watts(filled.slope * (mean - displaced).0);
         let (idle, avoidable) = (curve.curve.idle(), self.settings.avoidable(candidate));
 
+        // Other prices are multiples of this, so that they weigh the same on any hardware.
+        let worth = Watts(self.market.per_core.max(filled.per_core).max(0.1));
+
         let mut wake = Watts::ZERO;
         if empty {
-            wake += room * WAKING;
+            wake += room * WAKING + avoidable * IDLE_SHARE;
         }
         if node.outlook.leaving {
-            wake += idle + room;
+            wake += idle + worth * (LEAVING * mean.max(displaced).0);
         }
         let woken = if empty { avoidable } else { Watts::ZERO };
 
         let on_host = |risk: &dyn Fn(Standing<'_>) -> f64| candidate.host.map_or(0.0, risk);
         let upper = |at: Standing<'_>| (at.upper() + self.demand.upper) / at.outlook.capacity.cpu;
         let (peak_memory, memory_risk) = self.memory_risk(node);
-        let worth = Watts(self.market.per_core.max(filled.per_core).max(0.1));
         let domains = [crowding.node, crowding.host, crowding.zone];
         Terms {
             energy,
@@ -147,7 +158,7 @@ impl Policy<'_> {
         let mean = FORECAST_WEIGHT * f64::from(soon) + (1.0 - FORECAST_WEIGHT) * f64::from(weekly);
         let threads = at.outlook.capacity.cpu;
         let missing = (at.upper() + demand.upper - threads).min(demand.upper);
-        RISK * mean / (2.0 * 0.15 * threads.0) + OVERLOAD * missing.0.max(0.0)
+        RISK * mean / (2.0 * RISK_SPAN * threads.0) + OVERLOAD * missing.0.max(0.0)
     }
 
     /// The peak as a fraction of the node's memory, and its price.

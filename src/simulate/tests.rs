@@ -55,7 +55,7 @@ fn energy_and_unserved_work_are_counted_by_the_rules() {
 
 #[test]
 fn our_policy_saves_energy_and_drops_no_work() {
-    let scenario = generate(12, 3, 1);
+    let scenario = generate(8, 3, 1);
     let ours = replay(&scenario, OURS);
     assert!(ours.unserved() < 1e-4 && ours.placements.iter().all(Option::is_some));
     assert!(ours.energy() < replay(&scenario, Policy::Default).energy() * 0.95);
@@ -74,8 +74,8 @@ fn our_policy_saves_energy_and_drops_no_work() {
 
 #[test]
 fn placements_repeat_and_owe_nothing_to_the_future() {
-    const NOW: usize = 60;
-    let mut scenario = generate(4, 1, 2);
+    const NOW: usize = 100;
+    let mut scenario = generate(8, 1, 2);
     scenario
         .usage
         .iter_mut()
