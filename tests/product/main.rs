@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod agent;
+mod api;
 mod doctor;
 mod extender;
 mod forecast;
@@ -12,5 +13,6 @@ mod running;
 mod files;
 mod prometheus;
 mod security;
+mod simulate;
 mod top;
 mod web;

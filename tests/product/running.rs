@@ -90,9 +90,14 @@ impl Server {
         request.send().await.unwrap()
     }
 
+    pub async fn send(&self, path: &str, body: &str) -> reqwest::Response {
+        let request = client().post(format!("{}{path}", self.url));
+        request.body(body.to_owned()).send().await.unwrap()
+    }
+
+    /// The reply to a request that must succeed.
     pub async fn post(&self, path: &str, body: &Value) -> Value {
-        let request = client().post(format!("{}{path}", self.url)).json(body);
-        let response = request.send().await.unwrap();
+        let response = self.send(path, &body.to_string()).await;
         let (status, reply) = (response.status(), response.json().await.unwrap());
         assert!(status.is_success(), "{reply}");
         reply
