@@ -10,6 +10,10 @@ source e2e/harness/release.sh
 ## Install
 
 prepare_release
+check "the API server accepts the manifests" kubectl apply -k manifests --dry-run=server
+helm template wattsched charts/wattsched --namespace "$NAMESPACE" --values charts/wattsched/ci/everything-values.yaml \
+  --kube-version 1.34.3 --set metrics.serviceMonitor.enabled=false,metrics.alerts.enabled=false >"$WORK/everything.yaml"
+check "it accepts the optional objects" kubectl create -f "$WORK/everything.yaml" --dry-run=server
 release install >"$WORK/install.log"
 trust_release
 check "the agent reports the real node" eventually 90 shows wattsched /v1/nodes/real-0 '.node.power.watts > 0'
