@@ -10,13 +10,11 @@ import json
 import os
 import resource
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-# Before the libraries load, since they size their thread pools by it.
-os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
 import jax
 import jax.numpy as jnp
@@ -136,9 +134,7 @@ def network(
 PEERS: dict[str, Peer] = {
     "LightGBM": boosted,
     "LSTM": network(lstm, [(1 + 128, 4 * 128), (128, HORIZON)], epochs=3),
-    "feed-forward": network(
-        feed_forward, [(LAGS, 32), (32, 64), (64, HORIZON)], epochs=20
-    ),
+    "feed-forward": network(feed_forward, [(LAGS, 32), (32, 64), (64, HORIZON)], epochs=20),
 }
 
 
@@ -199,14 +195,10 @@ def backtest(
     ]
     command += [f"--test-steps={TEST_STEPS}", *(f"--series={name}" for name in table)]
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    report = json.loads(
-        subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-    )
+    report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
     ends = [report["horizons"][end] for end in (0, -1)]
-    ours, linear = (
-        np.array([end[key] for end in ends]) for key in ("mse", "linearMse")
-    )
+    ours, linear = (np.array([end[key] for end in ends]) for key in ("mse", "linearMse"))
     return ours, linear, seconds
 
 
@@ -250,6 +242,10 @@ def main() -> None:
     parser.add_argument("part", choices=parts)
     parser.add_argument("--wattsched", default="target/release/wattsched")
     args = parser.parse_args()
+    if len(cores := os.sched_getaffinity(0)) > 1:
+        # Start again, since the libraries size their thread pools as they load.
+        os.sched_setaffinity(0, {max(cores)})
+        os.execv(sys.executable, [sys.executable, *sys.argv])
     parts[args.part](args.data, args.wattsched)
 
 
