@@ -62,7 +62,7 @@ def boosted(lags: Array, outcomes: Array, test: Array) -> Array:
     """LightGBM with its default settings: a model per step, which is also told the host."""
 
     def rows(values: Array) -> Array:
-        hosts = np.repeat(np.arange(len(values)), values.shape[1])
+        hosts: Array = np.repeat(np.arange(len(values)), values.shape[1])
         return np.c_[hosts, values.reshape(-1, LAGS)]
 
     settings = {"objective": "l2", "verbose": -1, "seed": 0, "num_threads": 1}
