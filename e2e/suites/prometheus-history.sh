@@ -3,7 +3,6 @@
 # query reads its exporter's series.
 # needs: nothing
 # apt: prometheus promtool=prometheus openssl
-# timeout: 400
 source e2e/lib.sh
 source e2e/prometheus/common.sh
 

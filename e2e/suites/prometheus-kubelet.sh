@@ -2,7 +2,6 @@
 # A real Prometheus scrapes the real kubelet and node_exporter, and pods get watts with no agent.
 # needs: kubelet
 # apt: prometheus prometheus-node-exporter
-# timeout: 400
 source e2e/lib.sh
 source e2e/prometheus/common.sh
 

@@ -263,6 +263,8 @@ fn other_shapes_of_load_are_understood() {
             "time,cpu (a),cpu (b)\n0,1,2\n",
             "cpu (a) [1.0]; cpu (b) [2.0]",
         ),
+        ("time;a\n900;0,5\n1.200;2\n", "a [0.5, 2.0]"),
+        ("time,a\n900,0.5\n\"1,200\",2\n", "a [0.5, 2.0]"),
         ("time,a\n,-\n0,1\n", "a [1.0]"),
         ("47\n4\n\"\"\n5", "cpu [47.0, 4.0, NaN, 5.0]"),
         ("Load of one VM\nweb\n0,5\n1,25\n", "web [0.5, 1.25]"),

@@ -122,7 +122,8 @@ impl Numbers {
 
 enum Cells {
     Numbers(Numbers),
-    Times(Times),
+    /// Times that are numbers can have marks between thousands like any others.
+    Times(Box<Times>, Numbers),
     Text(TextColumn, HashMap<String, u32>),
 }
 
@@ -138,7 +139,7 @@ pub(super) struct Builder {
 impl Builder {
     pub fn new(position: usize, name: String, kind: Kind) -> Self {
         let cells = match kind {
-            Kind::Time => Cells::Times(Times::default()),
+            Kind::Time => Cells::Times(Box::default(), Numbers::default()),
             Kind::Text => Cells::Text(TextColumn::default(), HashMap::new()),
             _ => Cells::Numbers(Numbers::default()),
         };
@@ -164,7 +165,11 @@ impl Builder {
                 }
                 other => other.map_err(explain),
             },
-            Cells::Times(times) => times.push(cell, line, options).map_err(explain),
+            Cells::Times(times, numbers) => {
+                // A date is no number, and `times` says what is neither.
+                let _ = numbers.push(cell, line, self.kind);
+                times.push(cell, line, options).map_err(explain)
+            }
             Cells::Text(labels, known) => {
                 let text = unguard(cell);
                 let id = known.get(text).copied().unwrap_or_else(|| {
@@ -219,7 +224,8 @@ impl Columns {
                     let values = numbers.settle(options.decimal, in_file, layout.separator)?;
                     columns.numbers.insert(ticket, values);
                 }
-                Cells::Times(times) => {
+                Cells::Times(mut times, numbers) => {
+                    times.correct(numbers.settle(options.decimal, in_file, layout.separator)?);
                     columns.times.insert(ticket, times.finish(options, notes)?);
                 }
                 Cells::Text(labels, _) => {

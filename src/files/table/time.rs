@@ -68,6 +68,13 @@ impl Times {
         day.or(month)
     }
 
+    /// Takes the same cells as read once the file's decimal mark is known.
+    pub fn correct(&mut self, numbers: Vec<f64>) {
+        if self.are_numbers == Some(true) {
+            self.values = numbers;
+        }
+    }
+
     pub fn finish(
         mut self,
         options: &Options,

@@ -1,0 +1,93 @@
+//! Scenario folders, written and read back.
+
+use std::fs;
+
+use super::*;
+
+fn example() -> Scenario {
+    let resources = Resources {
+        cpu: Cores(1.5),
+        memory: Bytes::GIB * 0.25,
+    };
+    let workload = |name: &str, start, node| ScenarioWorkload {
+        name: name.into(),
+        owner: 1,
+        start,
+        end: 600,
+        requests: resources,
+        node,
+    };
+    Scenario {
+        nodes: vec![ScenarioNode {
+            name: "a".into(),
+            class: "Xeon, 8 threads".into(),
+            zone: "west".into(),
+            threads: Cores(8.0),
+            allocatable: resources,
+            watts: std::array::from_fn(|at| Watts(50.5 + at as f64)),
+        }],
+        workloads: vec![workload("w0", 0, Some(0)), workload("w1", 300, None)],
+        owners: vec!["17".into(), "-shop/web".into()],
+        usage: vec![vec![1.125, 2.0], vec![0.5, 0.25]],
+    }
+}
+
+#[test]
+fn what_is_written_reads_back_the_same() {
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), &example()).unwrap();
+    assert_eq!(
+        read(folder.path(), &Options::default()).unwrap(),
+        (example(), vec![])
+    );
+}
+
+#[test]
+fn a_broken_reference_or_a_gap_is_refused_with_its_line() {
+    let workloads = |rows: &str| format!("{}\n{rows}\n", WORKLOAD_COLUMNS.join(","));
+    for (file, text, message) in [
+        (
+            "workloads.csv.gz",
+            workloads("w,18,0,300,1,1,"),
+            "line 2: owner \"18\" has no column",
+        ),
+        (
+            "workloads.csv.gz",
+            workloads("w,17,0,300,1,1,b"),
+            "line 2: node \"b\" is not among",
+        ),
+        (
+            "workloads.csv.gz",
+            workloads("w,17,300,0,1,1,"),
+            "line 2: it starts before",
+        ),
+        (
+            "workloads.csv.gz",
+            workloads("w,17,0,9,1,1,\nw,17,0,9,1,1,"),
+            "line 3: workload \"w\" is listed twice",
+        ),
+        (
+            "usage.csv.gz",
+            "timestamp,a\n0,1\n900,1\n".into(),
+            "line 3: rows must be 300 seconds apart",
+        ),
+        (
+            "usage.csv.gz",
+            "timestamp,a\n0,1\n300,\n".into(),
+            "line 3: \"a\" is missing",
+        ),
+        (
+            "usage.csv",
+            String::new(),
+            "there are both usage.csv and usage.csv.gz",
+        ),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        write(folder.path(), &example()).unwrap();
+        fs::write(folder.path().join(file), text).unwrap();
+        let error = read(folder.path(), &Options::default())
+            .unwrap_err()
+            .to_string();
+        assert!(error.contains(message), "{error}");
+    }
+}
