@@ -37,7 +37,9 @@ while True:
             }
         )
     body = json.dumps({"samples": samples}).encode()
-    request = urllib.request.Request(f"{url}/v1/samples", body, {"Content-Type": "application/json"})
+    request = urllib.request.Request(
+        f"{url}/v1/samples", body, {"Content-Type": "application/json"}
+    )
     with urllib.request.urlopen(request) as reply:
         outcome = json.load(reply)
     if outcome["accepted"] != len(samples):
