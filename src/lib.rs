@@ -51,7 +51,10 @@ pub use cli::run;
 #[doc(hidden)]
 pub mod internals {
     pub use crate::api::v1;
+    pub use crate::cluster::{Node, Sample, Workload, WorkloadSample};
+    pub use crate::engine::{Engine, Hour, Settings as EngineSettings};
     pub use crate::power::{Estimator, Learner, Load};
+    pub use crate::store::{Query as ReportQuery, Settings as StoreSettings, Store};
     pub use crate::units::{Bytes, Cores, Hardware, Scope, Timestamp, Usage, Watts};
     pub mod forecast {
         pub use crate::files::Options;

@@ -37,7 +37,7 @@ pub(super) struct Ledger {
     file: File,
     retention_days: u16,
     /// The number of the last checkpoint that is known to be stored.
-    checkpoints: u64,
+    pub checkpoints: u64,
     /// Of the days that the last write touched.
     numberings: BTreeMap<Day, Numbering>,
     pruned: Option<Hour>,

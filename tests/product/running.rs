@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::thread;
 
 use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 /// With an empty environment, so that no kubeconfig or `WATTSCHED_` variable of the user's counts.
@@ -38,6 +39,14 @@ pub fn sample(node: &str, more: &Value) -> Value {
     });
     (sample.as_object_mut().unwrap()).extend(more.as_object().unwrap().clone());
     sample
+}
+
+/// The sum of the series whose lines begin with `wattsched_` and `start`, if there are any.
+pub fn metric(text: &str, start: &str) -> Option<f64> {
+    let start = format!("wattsched_{start}");
+    let lines = text.lines().filter(|line| line.starts_with(&start));
+    let values = lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap());
+    values.reduce(|sum, value| sum + value)
 }
 
 pub struct Server {
@@ -73,6 +82,20 @@ impl Server {
 
     pub fn has_logged(&self, text: &str) -> bool {
         self.log.lock().iter().any(|line| line.contains(text))
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
+    /// Asks it to shut down, which must go well. Dropping it kills it instead.
+    pub fn stop(mut self) {
+        kill_process(self.pid(), Signal::TERM).unwrap();
+        assert!(self.child.wait().unwrap().success());
+    }
+
+    pub async fn metrics(&self) -> String {
+        self.get("/metrics").await.text().await.unwrap()
     }
 
     /// Runs a command against this server.
@@ -116,7 +139,7 @@ impl Drop for Server {
     }
 }
 
-fn client() -> reqwest::Client {
+pub fn client() -> reqwest::Client {
     client_builder().build().unwrap()
 }
 

@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# Real Nova boots servers with the weigher, installed from its wheel, under eventlet and under
+# threads. NOVA_VERSION chooses another release.
+# needs: nothing
+# apt: openssl
+# timeout: 1200
+source e2e/lib.sh
+
+version=${NOVA_VERSION:-34.0.0}
+venv=$CACHE/nova-$version
+pip() { "$venv/bin/pip" --disable-pip-version-check "$@" >>"$WORK/pip.log" 2>&1; }
+if [[ ! -e $venv/complete ]]; then
+  python3 -m venv --clear "$venv"
+  pip install --no-compile "nova==$version" openstack-placement 'SQLAlchemy<2.1' \
+    oslotest testtools ddt requests-mock wsgi-intercept
+  touch "$venv/complete"
+fi
+
+# Built from a copy, because setuptools leaves its work in the source folder.
+cp -rL openstack "$WORK/source"
+pip wheel --no-deps --wheel-dir "$WORK" "$WORK/source"
+check "the package installs from its wheel" pip install --no-deps --target "$WORK/site" "$WORK"/*.whl
+export PYTHONPATH=$WORK/site PYTHONWARNINGS=ignore
+cd "$WORK/source"
+check "oslo-config-generator finds its options" \
+  matches '^#weight_multiplier = 10' "$venv/bin/oslo-config-generator" --namespace wattsched
+
+# One process runs all tests of a mode, because importing Nova takes longer than most of them.
+run_tests() {
+  OS_NOVA_DISABLE_EVENTLET_PATCHING=$([[ $1 == threading ]] && echo true || echo false) \
+    "$venv/bin/python" -m tests tests.test_weigher.WeigherTest tests.test_nova.NovaTest \
+    >"$WORK/$1.out" 2>"$WORK/$1.log"
+}
+declare -A runs
+for mode in threading eventlet; do
+  run_tests "$mode" &
+  runs[$mode]=$!
+done
+for mode in threading eventlet; do
+  check "$mode: all tests run and pass" wait "${runs[$mode]}"
+  while read -r outcome claim; do
+    check "$mode: $claim" test "$outcome" = passed
+  done < <(grep -E '^(passed|failed) ' "$WORK/$mode.out")
+done

@@ -1,0 +1,147 @@
+//! `wattsched report`, its backups and its API.
+
+use std::fs;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::running::{Server, client, printed, refusal, sample};
+
+/// Two hours of one node at 500 W, half of them with a hostile name, and an hour of nothing between.
+async fn server_with_history() -> (Server, String) {
+    let server = Server::start("");
+    let day = (Timestamp::now() - SignedDuration::from_hours(48))
+        .strftime("%F")
+        .to_string();
+    let hour = |end: &str, namespace: &str| {
+        let description = json!({"namespace": namespace, "requests": {"cpuCores": 1}});
+        let pod = json!({"id": namespace, "usage": {"cpuCores": 8}, "description": description});
+        let end = format!("{day}T{end}:00Z");
+        sample(
+            "a",
+            &json!({"end": end, "seconds": 3600, "watts": 500, "workloads": [pod]}),
+        )
+    };
+    server
+        .ingest(&[hour("01:00", "shop"), hour("03:00", "=cmd|'\u{1b}[2J")])
+        .await;
+    (server, day)
+}
+
+fn rounded(value: &Value) -> String {
+    format!("{:.6}", value.as_f64().unwrap())
+}
+
+#[tokio::test]
+async fn it_gives_energy_cost_and_gaps_as_json_table_and_csv() {
+    let (server, day) = server_with_history().await;
+    let line =
+        format!("report --from {day} --to {day}T02:30 --price 0.25 --co2e 400 --idle shared");
+    let report = server.json(&line);
+    let total = ["kwh", "meteredKwh", "cost", "co2eKg"].map(|key| rounded(&report["total"][key]));
+    assert_eq!(total, ["1.000000", "1.000000", "0.250000", "0.400000"]);
+    let (one, two) = (format!("{day}T01:00:00Z"), format!("{day}T02:00:00Z"));
+    let gaps = report["gaps"].to_string().replace("+00:00", "Z");
+    assert_eq!(gaps, json!([{"from": one, "to": two}]).to_string());
+    let query = format!("from={day}T00:00:00Z&to={day}T03:00:00Z&pricePerKwh=0.25");
+    let path = format!("/v1/report?{query}&co2eGramsPerKwh=400&idle=shared");
+    assert_eq!(
+        server.get(&path).await.json::<Value>().await.unwrap(),
+        report
+    );
+
+    let table = printed(server.run(&line));
+    let row = table.lines().find(|row| row.starts_with("TOTAL")).unwrap();
+    let cells: Vec<_> = row.split_whitespace().collect();
+    assert_eq!(
+        [&cells[1..2], &cells[5..]].concat(),
+        ["1.000", "100%", "0.25", "0.40"]
+    );
+    assert!(table.contains(&format!("No data from {one} to {two}.")) && !table.contains('\u{1b}'));
+
+    let csv = printed(server.run(&format!("{line} -o csv")));
+    assert!(
+        csv.starts_with("namespace,kwh,") && csv.contains("\n'=cmd|"),
+        "{csv}"
+    );
+    let kwh = csv
+        .lines()
+        .skip(1)
+        .map(|row| row.split(',').nth(1).unwrap().parse::<f64>().unwrap());
+    assert!((kwh.sum::<f64>() - 1.0).abs() < 1e-6, "{csv}");
+}
+
+#[tokio::test]
+async fn a_request_that_makes_no_sense_is_refused_with_the_reason() {
+    let server = Server::start("");
+    for (flags, reason) in [
+        ("--by pod", r#"has "pod""#),
+        ("--by node,namespace", "mixes nodes with workloads"),
+        ("--by node -n shop", "cannot narrow a report by node"),
+        ("--from 2026-02-01 --to 2026-01-01", "not before"),
+        ("--price NaN", "the price must lie between"),
+        ("--month November", "such as 2026-11"),
+    ] {
+        let message = refusal(server.run(&format!("report {flags}")));
+        assert!(message.contains(reason), "{flags}: {message}");
+    }
+}
+
+#[tokio::test]
+async fn a_backup_restores_once_and_only_whole() {
+    let (dir, (old, _)) = (TempDir::new().unwrap(), server_with_history().await);
+    let (path, new) = (dir.path().join("backup"), Server::start(""));
+    let restore = format!("report restore {}", path.display());
+    assert_eq!(
+        old.json(&format!("report backup {}", path.display()))["days"],
+        1
+    );
+    let whole = fs::read(&path).unwrap();
+
+    for (bytes, reason) in [
+        (&whole[..whole.len() - 1], "cut short"),
+        (b"kwh\n", "not a backup"),
+    ] {
+        fs::write(&path, bytes).unwrap();
+        assert!(refusal(new.run(&restore)).contains(reason));
+    }
+    assert_eq!(new.json("report")["rows"], json!([]));
+
+    fs::write(&path, whole).unwrap();
+    assert_eq!(new.json(&restore)["restoredHours"], 2);
+    assert_eq!(new.json(&restore)["presentHours"], 2);
+    assert_eq!(new.json("report")["rows"], old.json("report")["rows"]);
+}
+
+#[tokio::test]
+async fn reading_needs_the_read_role_and_restoring_the_admin_role() {
+    let dir = TempDir::new().unwrap();
+    let path = |name: &str| dir.path().join(name).display().to_string();
+    let tokens = ["read", "admin", "score"].map(|role| {
+        fs::write(path(role), format!("the-token-of-the-{role}-role")).unwrap();
+        json!({"name": role, "file": path(role), "roles": [role]})
+    });
+    fs::write(
+        path("config"),
+        json!({"auth": {"tokens": tokens}}).to_string(),
+    )
+    .unwrap();
+    let (open, _) = server_with_history().await;
+    printed(open.run(&format!("report backup {}", path("backup"))));
+
+    let server = Server::start(&format!("--config {}", path("config")));
+    let run = |line: &str, role| server.run(&format!("{line} --token-file {}", path(role)));
+    let restore = format!("report restore {}", path("backup"));
+    assert!(refusal(run(&restore, "read")).contains("does not have the admin role"));
+    printed(run(&restore, "admin"));
+    assert!(printed(run("report", "read")).contains("shop"));
+    for route in ["report", "ledger"] {
+        let request = client().get(format!("{}/v1/{route}", server.url));
+        let sent = request
+            .bearer_auth("the-token-of-the-score-role")
+            .send()
+            .await;
+        assert_eq!(sent.unwrap().status(), 403);
+    }
+}
