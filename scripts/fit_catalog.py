@@ -25,8 +25,18 @@ def scalable(generations: str) -> list[str]:
 # The first family with a pattern that starts at a word of the CPU's name wins. In a pattern, # is
 # a digit, ? any character and * any text. The last family is for names that match nothing.
 FAMILIES = {
-    "Xeon E, Core and Ryzen": ["xeon e 2###", "e 24##", "xeon 63##p", "e3 12##*v5", "e3 12##*v6"]
-    + ["core i# ####", "core ultra", "ryzen", "epyc 4###", "coffee lake"],
+    "Xeon E, Core and Ryzen": [
+        "xeon e 2###",
+        "e 24##",
+        "xeon 63##p",
+        "e3 12##*v5",
+        "e3 12##*v6",
+        "core i# ####",
+        "core ultra",
+        "ryzen",
+        "epyc 4###",
+        "coffee lake",
+    ],
     "Xeon E3": ["e3 12##"],
     "Xeon 6": ["xeon*6###p", "xeon*6###e", "granite", "sierra"],
     "Sapphire and Emerald Rapids": [
