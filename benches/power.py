@@ -9,7 +9,6 @@ Needs NumPy, pandas and LightGBM. docs/power-model.md describes the data and giv
 import argparse
 import io
 import json
-import os
 import subprocess
 import tempfile
 import time
@@ -123,7 +122,7 @@ class Bench:
         report, model = self.work / "time", self.work / "model.json"
         command = ["time", "-o", report, "-f", "%U %S %M", self.binary, "power", "train", file]
         command += ["--model", model, "-ojson", *flags.split()]
-        summary = json.loads(subprocess.check_output([os.fspath(word) for word in command]))
+        summary = json.loads(subprocess.check_output([str(word) for word in command]))
         user, system, kib = map(float, report.read_text().split())
         return {"fit s": summary["fitSeconds"], "CPU s": user + system, "MiB": kib / 1024}
 
@@ -164,7 +163,7 @@ class Bench:
             tested, model = is_later(host), self.work / "model.json"
             self.power("train", self.write("train.csv", host[~tested]), "--model", model)
             file = self.write("containers.csv", own[own.timestamp.isin(host.timestamp[tested])])
-            flags = ["--power", self.write("power.csv", host), "--plot", f"{node}.svg", "-ojson"]
+            flags = [f"--power={self.write('power.csv', host)}", f"--plot={node}.svg", "-ojson"]
             report = json.loads(self.power("attribute", file, "--model", model, *flags))
             print(node, report["nodes"][0]["modelError"])
 
