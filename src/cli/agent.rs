@@ -71,7 +71,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     Ok(args.output.print(&printed, |_| text(&sample))?)
 }
 
-/// Unlike the API's JSON, this spells out zeros and nulls.
+/// Unlike the API's sample, it has nulls without a meter, and a workload's use beside its id.
 #[derive(Serialize)]
 struct Printed<'a> {
     node: &'a str,
@@ -81,41 +81,19 @@ struct Printed<'a> {
     scope: Option<Scope>,
     meter: &'a str,
     hardware: v1::Hardware,
-    usage: Figures,
+    usage: v1::Usage,
     workloads: Vec<Row<'a>>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Figures {
-    cpu_cores: f64,
-    memory_bytes: f64,
-    disk_bytes_per_second: f64,
-    receive_bytes_per_second: f64,
-    transmit_bytes_per_second: f64,
 }
 
 #[derive(Serialize)]
 struct Row<'a> {
     id: &'a str,
     #[serde(flatten)]
-    usage: Figures,
+    usage: v1::Usage,
     #[serde(skip_serializing_if = "Option::is_none")]
     containers: Option<Vec<Row<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     description: Option<v1::Workload>,
-}
-
-impl From<Usage> for Figures {
-    fn from(usage: Usage) -> Self {
-        Self {
-            cpu_cores: usage.cpu.0,
-            memory_bytes: usage.memory.0,
-            disk_bytes_per_second: usage.disk,
-            receive_bytes_per_second: usage.net_rx,
-            transmit_bytes_per_second: usage.net_tx,
-        }
-    }
 }
 
 impl<'a> Printed<'a> {
