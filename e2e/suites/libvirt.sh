@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The agent reads a QEMU domain with Nova's metadata from a real libvirtd, and outlasts its restart.
 # needs: nothing
-# apt: libvirtd=libvirt-daemon /usr/lib/x86_64-linux-gnu/libvirt/connection-driver/libvirt_driver_qemu.so=libvirt-daemon-driver-qemu virsh=libvirt-clients qemu-system-x86_64=qemu-system-x86
+# apt: libvirtd=libvirt-daemon /usr/lib/x86_64-linux-gnu/libvirt/connection-driver/libvirt_driver_qemu.so=libvirt-daemon-driver-qemu virsh=libvirt-clients qemu-system-x86_64=qemu-system-x86 prometheus prometheus-node-exporter prometheus-libvirt-exporter
 # timeout: 300
 source e2e/lib.sh
 
@@ -100,6 +100,8 @@ start_libvirtd
 admin resume "$UUID" >/dev/null
 check "after libvirtd's restart the VM has watts again, for at most its one vCPU and QEMU" \
   eventually 60 vm '.watts > 0 and .usage.cpuCores > 0.05 and .usage.cpuCores < 1.5'
+
+source e2e/prometheus/libvirt.sh
 
 inside sh -c 'xargs kill -STOP </run/libvirtd.pid'
 check "the agent gives up on a frozen libvirtd" eventually 30 grep 'did not answer in time' "$WORK/agent.log"
