@@ -11,7 +11,8 @@ use crate::cluster::{ContainerSample, Sample, Workload, WorkloadSample};
 use crate::units::Timestamp;
 
 const MAX_SAMPLES: usize = 720;
-pub const MAX_BYTES: usize = 3 << 20;
+/// Room for five minutes of 110 pods unmerged.
+pub const MAX_BYTES: usize = 1536 << 10;
 /// A server that crashes loses what it took since its last checkpoint, and asks for it again.
 const KEPT_WHEN_TAKEN: Duration = Duration::from_mins(5);
 /// Of one request, as counted in memory; on the wire it is smaller.
