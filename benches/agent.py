@@ -103,7 +103,7 @@ def cost() -> None:
     finally:
         for top in tops:
             for folder, _, _ in os.walk(top, topdown=False):
-                os.rmdir(folder)
+                Path(folder).rmdir()
 
 
 def compare(args: argparse.Namespace) -> None:
@@ -180,7 +180,7 @@ def soak(args: argparse.Namespace) -> None:
             while not has_heard_of(uid):
                 time.sleep(0.04)
             if done % (args.pods // 10) < PODS:
-                files = len(os.listdir(f"/proc/{agent}/fd"))
+                files = len(list(Path(f"/proc/{agent}/fd").iterdir()))
                 print(f"{done:7}{mebibytes(agent, 'VmRSS'):6.1f}{files:13}", flush=True)
 
 

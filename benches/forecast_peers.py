@@ -115,7 +115,7 @@ def network(
         batches = epochs * len(inputs) // BATCH
         start, update, weights = adam(lambda batch: 3e-3 * (1 - batch / batches))
 
-        @jax.jit
+        @jax.jit  # type: ignore[untyped-decorator, unused-ignore]
         def learn(batch: int, state: Any, x: Array, y: Array) -> Any:
             slope = jax.grad(lambda layers: ((model(layers, x) - y) ** 2).mean())
             return update(batch, slope(weights(state)), state)

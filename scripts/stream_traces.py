@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Streams power files into a running server, each as the samples of one node.
 
-A file needs the columns timestamp (in seconds), cpu and watts, and may have memory, disk, net_rx and
-net_tx. Its rows keep their usual spacing, with the pauses between runs closed, and end now. The
+A file needs the columns timestamp (in seconds), cpu and watts, and may have memory, disk, net_rx
+and net_tx. Its rows keep their usual spacing, with the pauses between runs closed, and end now. The
 server trusts them for two minutes; after that the nodes are stale, and score as neutral.
 """
 

@@ -55,7 +55,7 @@ enum Command {
     /// Show what nodes, pods, namespaces and VMs draw
     Top(top::Args),
     /// Report energy, cost and CO2e over a period; back up and restore the ledger
-    Report(report::Args),
+    Report(Box<report::Args>),
     /// Say why a pod or VM went where it did
     Explain(explain::Args),
     /// Train, check and apply power models on files
@@ -77,7 +77,7 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::Report(args) => report::run(args),
+            Self::Report(args) => report::run(*args),
             Self::Serve(args) => serve::run(args),
             Self::Agent(args) => agent::run(args),
             Self::Extender(args) => extender::run(&args),

@@ -3,6 +3,14 @@
 //! The product is the `wattsched` binary and its gRPC API; [`run`] is this library's whole public
 //! surface. `ARCHITECTURE.md` maps the modules.
 
+#![cfg_attr(
+    test,
+    allow(
+        clippy::float_cmp,
+        reason = "tests pick figures that floats hold exactly"
+    )
+)]
+
 // Layer 0
 mod numeric;
 mod units;

@@ -66,7 +66,7 @@ check "the busy pod shows over ten times the idle pod's watts" eventually 60 sta
 kubectl get pods -o 'custom-columns=POD:.metadata.name,WATTS:.metadata.annotations.wattsched\.io/watts' | sed 's/^/    /'
 
 containers_add_up() {
-  kubectl get pod busy -o json | jq -e '.metadata.annotations | (."wattsched.io/watts" | tonumber) as $pod
+  kubectl get pod busy -o json | jq -en 'input | .metadata.annotations | (."wattsched.io/watts" | tonumber) as $pod
     | ."wattsched.io/container-watts" | fromjson
     | keys == ["rest", "work"] and .work > 10 * .rest and (add - $pod | fabs) < 0.02 + 0.05 * $pod'
 }
@@ -77,7 +77,7 @@ check "the figure states its time" holds "now - (\"$(shown busy updated)\" | fro
 check "other annotations are untouched" prints kept kubectl get pod busy -o 'jsonpath={.metadata.annotations.theirs}'
 check "a static pod is annotated" eventually 60 shown static-real-0 watts
 check "a namespace that denies the patch is backed off from" eventually 60 grep 'cannot annotate.*guarded.*pause=10s' "$WORK/first.log"
-measured() { api "/v1/workloads?namespace=$1" | jq -e '.total == 1'; }
+measured() { api "/v1/workloads?namespace=$1" | jq -en 'input | .total == 1'; }
 check "a pod in an excluded namespace is measured" eventually 30 measured excluded
 check "but it is not annotated" refuses null shown private watts excluded
 check "the second replica does not lead" prints false leads "$SECOND"

@@ -11,7 +11,7 @@ use tonic::Status;
 
 use super::rate::RateLimit;
 use super::{Caller, Denied, Digest, Nodes, ServiceAccounts, StaticTokens};
-use crate::telemetry;
+use crate::units::Timestamp;
 
 /// The other end of a connection.
 #[derive(Clone)]
@@ -25,6 +25,7 @@ pub struct Authenticator {
     tokens: Arc<StaticTokens>,
     service_accounts: Option<Arc<ServiceAccounts>>,
     rate: RateLimit<Sender>,
+    clock: fn() -> Timestamp,
 }
 
 /// All agents share a service account, so the node tells them apart.
@@ -39,11 +40,13 @@ impl Authenticator {
         tokens: Arc<StaticTokens>,
         service_accounts: Option<ServiceAccounts>,
         requests_per_second: u32,
+        clock: fn() -> Timestamp,
     ) -> Self {
         Self {
             tokens,
             service_accounts: service_accounts.map(Arc::new),
             rate: RateLimit::new(requests_per_second),
+            clock,
         }
     }
 
@@ -69,7 +72,7 @@ impl Authenticator {
         match (self.tokens.caller(digest), &self.service_accounts) {
             (Some(caller), _) => Ok(caller),
             (None, Some(accounts)) => {
-                let now = telemetry::now();
+                let now = (self.clock)();
                 accounts.caller(token, digest, peer.address, now).await
             }
             (None, None) => Err(Denied::Token("is not known")),

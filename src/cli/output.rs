@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use comfy_table::{Table, presets};
 use serde::Serialize;
 
+use super::terminal;
+
 /// The `-o` flag of a command that prints a table or JSON.
 #[derive(Clone, Copy, clap::Args)]
 pub struct Output {
@@ -49,10 +51,7 @@ pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> St
         .load_style(presets::NOTHING)
         .set_header(header.iter().copied());
     for row in rows {
-        table.add_row(
-            row.iter()
-                .map(|cell| cell.replace(char::is_control, "\u{fffd}")),
-        );
+        table.add_row(row.iter().map(|cell| terminal::plain(cell)));
     }
     for column in table.column_iter_mut() {
         column.set_padding((0, 3));

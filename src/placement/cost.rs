@@ -2,7 +2,7 @@
 
 use super::Settings;
 use super::demand::{Demand, HOURS, Mix};
-use super::energy::{Filled, Market};
+use super::energy::{Filled, Limit, Market};
 use super::standing::{Candidate, Standing};
 use crate::cluster::Resources;
 use crate::units::{Cores, Source, Watts};
@@ -11,6 +11,9 @@ use crate::units::{Cores, Source, Watts};
 /// makes sure that it fills first.
 const SCARCITY: f64 = 0.75;
 /// How much dearer an all but empty node is than a full one of its kind.
+/// The same where load runs out before requests do. A quiet workload takes little room there, so
+/// there is little to gain from sending it elsewhere.
+const LOAD_SCARCITY: f64 = 0.225;
 const PACKING: f64 = 0.2;
 /// The same for a node that is quite empty, on top of that.
 const WAKING: f64 = 0.3;
@@ -18,10 +21,12 @@ const WAKING: f64 = 0.3;
 /// are off. The rest is in the price of its room, and so shared with those that follow.
 const IDLE_SHARE: f64 = 0.3;
 /// What a core costs on a node that is `RISK_SPAN` past its safe load, in cores' worth of energy.
-const RISK: f64 = 2.0;
+const RISK: f64 = 1.0;
 const RISK_SPAN: f64 = 0.15;
-/// The same for a core that the forecast's bound says the node does not have.
+/// The same for a core that the node is likely not to have.
 const OVERLOAD: f64 = 50.0;
+/// Where a likely load lies, from the forecast's mean to its bound.
+const LIKELY: f64 = 0.5;
 /// The same for a core on a node that is marked for scale-down.
 const LEAVING: f64 = 10.0;
 /// The weight of the forecast in the risk, against the residents' week.
@@ -91,8 +96,13 @@ impl Policy<'_> {
         // only the use above or below the average costs the curve's slope.
         let filled = Filled::of(candidate, self.settings, self.mix);
         let displaced = filled.displaced(self.requests, mean, self.mix);
+        let scarcity = if filled.limit == Limit::Load {
+            LOAD_SCARCITY
+        } else {
+            SCARCITY
+        };
         let scarce = (self.market.per_core - filled.per_core).max(0.0);
-        let per_core = filled.per_core + scarce * SCARCITY;
+        let per_core = filled.per_core + scarce * scarcity;
         let room = Watts(per_core * displaced.0);
         let energy = room + Watts(filled.slope * (mean - displaced).0);
         let (idle, avoidable) = (curve.curve.idle(), self.settings.avoidable(candidate));
@@ -157,7 +167,9 @@ impl Policy<'_> {
         };
         let mean = FORECAST_WEIGHT * f64::from(soon) + (1.0 - FORECAST_WEIGHT) * f64::from(weekly);
         let threads = at.outlook.capacity.cpu;
-        let missing = (at.upper() + demand.upper - threads).min(demand.upper);
+        let likely = |mean: Cores, upper: Cores| mean + (upper - mean) * LIKELY;
+        let added = likely(demand.mean, demand.upper);
+        let missing = (likely(at.load(), at.upper()) + added - threads).min(added);
         RISK * mean / (2.0 * RISK_SPAN * threads.0) + OVERLOAD * missing.0.max(0.0)
     }
 

@@ -14,7 +14,7 @@ pub(super) struct Filled {
     /// The machine's load then.
     pub load: Cores,
     /// What runs out first.
-    limit: Limit,
+    pub limit: Limit,
     /// How far it has got there now, from 0 to 1.
     pub progress: f64,
     /// The watts that could be avoided, per core of that load.
@@ -23,8 +23,8 @@ pub(super) struct Filled {
     pub slope: f64,
 }
 
-#[derive(Clone, Copy)]
-enum Limit {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Limit {
     Load,
     CpuRequests,
     MemoryRequests,

@@ -144,7 +144,7 @@ pub fn client() -> reqwest::Client {
 }
 
 pub fn client_builder() -> reqwest::ClientBuilder {
-    #[allow(deprecated)]
+    #[expect(deprecated, reason = "the provider that the product uses")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     reqwest::Client::builder().no_proxy()
 }
