@@ -29,11 +29,13 @@ USAGE = {
 }
 
 
-def read_samples(path: Path, threads: int, percent: bool) -> list[dict[str, Any]]:
+def read_samples(
+    path: Path, threads: int, percent: bool, seconds: float | None
+) -> list[dict[str, Any]]:
     with gzip.open(path, "rt") if path.suffix == ".gz" else path.open() as file:
         rows = list(csv.DictReader(file))
     times = [float(row["timestamp"]) for row in rows]
-    seconds = statistics.median(after - before for before, after in itertools.pairwise(times))
+    seconds = seconds or statistics.median(b - a for a, b in itertools.pairwise(times))
     node = path.name.split(".")[0]
     samples = []
     for row in rows:
@@ -68,10 +70,11 @@ def main() -> None:
     parser.add_argument("--server", default="http://127.0.0.1:7420")
     parser.add_argument("--threads", type=int, required=True, help="of each node")
     parser.add_argument("--percent", action="store_true", help="cpu is in percent, not in cores")
+    parser.add_argument("--seconds", type=float, help="per row, in place of the usual spacing")
     args = parser.parse_args()
     for path in args.files:
         try:
-            samples = read_samples(path, args.threads, args.percent)
+            samples = read_samples(path, args.threads, args.percent, args.seconds)
             stream(args.server, samples)
         except KeyError as column:
             sys.exit(f"{path}: there is no column {column}")

@@ -20,7 +20,7 @@ use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 use wattsched::internals::v1::ingest_service_client::IngestServiceClient;
 use wattsched::internals::v1::placement_service_client::PlacementServiceClient;
-use wattsched::internals::v1::{IngestRequest, Sample};
+use wattsched::internals::v1::{IngestRequest, Sample, ScoreRequest};
 
 use fleet::Fleet;
 use process::Server;
@@ -66,6 +66,9 @@ async fn measure(fleet: Fleet) {
         join_all((0..fleet.nodes).map(|node| report(fleet, node, endpoint.connect_lazy())));
     let background = tokio::spawn(futures::future::join(agents, scrape(server.url.clone())));
 
+    while !is_priced(&channel, fleet.request(0, 1)).await {
+        sleep(BETWEEN_CALLS).await;
+    }
     let mut latencies = Latencies::default();
     let began = Instant::now();
     while began.elapsed() < INTERVAL || server.is_training() {
@@ -96,6 +99,14 @@ async fn ingest(channel: Channel, samples: Vec<Sample>) {
         .await
         .unwrap();
     assert_eq!(reply.get_ref().rejections, []);
+}
+
+/// Scores, and says whether the first candidate had fresh data.
+async fn is_priced(channel: &Channel, request: ScoreRequest) -> bool {
+    let reply = PlacementServiceClient::new(channel.clone())
+        .score(request)
+        .await;
+    !reply.unwrap().get_ref().scores[0].source.is_empty()
 }
 
 async fn report(fleet: Fleet, node: usize, channel: Channel) {
@@ -138,15 +149,7 @@ impl Latencies {
             let mut health = HealthClient::new(channel.clone());
             health.check(HealthCheckRequest::default()).await.unwrap();
         } else {
-            let mut placement = PlacementServiceClient::new(channel.clone());
-            let reply = placement.score(request).await.unwrap();
-            assert!(
-                reply
-                    .get_ref()
-                    .scores
-                    .iter()
-                    .any(|score| score.added_watts > 0.0)
-            );
+            assert!(is_priced(channel, request).await);
         }
         self.times
             .entry((candidates, training))
