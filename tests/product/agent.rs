@@ -5,14 +5,13 @@ use std::io::Write;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::thread;
-use std::time::Duration;
 
 use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::running::{Server, printed, refusal, wattsched};
+use crate::running::{Server, eventually, printed, refusal, wattsched};
 
 const UID: &str = "db4490b8-0b19-4d69-908a-3f55355d98b4";
 
@@ -116,16 +115,6 @@ impl Drop for Agent {
 async fn joules(server: &Server) -> f64 {
     let reply: Value = server.get("/v1/nodes").await.json().await.unwrap();
     reply["nodes"][0]["joules"].as_f64().unwrap_or(0.0)
-}
-
-async fn eventually(claim: &str, is_so: impl AsyncFn() -> bool) {
-    for _ in 0..1200 {
-        if is_so().await {
-            return;
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-    panic!("it never came true that {claim}");
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
@@ -47,6 +48,17 @@ pub fn metric(text: &str, start: &str) -> Option<f64> {
     let lines = text.lines().filter(|line| line.starts_with(&start));
     let values = lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap());
     values.reduce(|sum, value| sum + value)
+}
+
+/// Waits up to a minute for a claim to come true.
+pub async fn eventually(claim: &str, mut is_so: impl AsyncFnMut() -> bool) {
+    for _ in 0..1200 {
+        if is_so().await {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    panic!("it never came true that {claim}");
 }
 
 pub struct Server {

@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::running::{Server, client_builder, printed, refusal, sample, wattsched};
+use crate::running::{Server, client_builder, eventually, printed, refusal, sample, wattsched};
 
 const TLS: &str = "tls: {certFile: server.crt, keyFile: server.key, clientCaFile: ca.crt}\n";
 const TOKENS: &str = "auth:
@@ -126,16 +126,6 @@ async fn status(request: RequestBuilder) -> StatusCode {
     request.send().await.unwrap().status()
 }
 
-async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
-    for _ in 0..1200 {
-        if holds().await {
-            return;
-        }
-        tokio::time::sleep(Duration::from_millis(50)).await;
-    }
-    panic!("it never came true");
-}
-
 fn status_line(stream: &mut TcpStream) -> String {
     let mut head = [0; 4096];
     let length = stream.read(&mut head).unwrap_or(0);
@@ -203,7 +193,10 @@ async fn each_token_opens_only_its_own_door_and_none_is_logged() {
         assert_eq!(status(get(&server, &client, open)).await, 200, "{open}");
     }
     status(get(&server, &client, "/last")).await;
-    eventually(async || server.has_logged(r#""path":"/last""#)).await;
+    eventually("the last request is logged", async || {
+        server.has_logged(r#""path":"/last""#)
+    })
+    .await;
     assert!(!server.has_logged("secret-of"));
 }
 
@@ -276,7 +269,10 @@ async fn renewed_certificates_and_tokens_need_no_restart() {
             .is_ok()
     };
     site.write("server.key", &next.read("server.key"));
-    eventually(async || server.has_logged("cannot reload")).await;
+    eventually("the bad file is logged", async || {
+        server.has_logged("cannot reload")
+    })
+    .await;
     assert!(
         probe(&site).await,
         "half a pair must leave the old one in use"
@@ -284,10 +280,13 @@ async fn renewed_certificates_and_tokens_need_no_restart() {
 
     site.write("server.crt", &next.read("server.crt"));
     site.write("read", &token("renewed"));
-    eventually(async || probe(&next).await).await;
+    eventually("the new certificate is served", async || probe(&next).await).await;
     let client = next.client(None);
     let read = |role| status(get(&server, &client, "/v1/nodes").bearer_auth(token(role)));
-    eventually(async || read("renewed").await == 200).await;
+    eventually("the new token is taken", async || {
+        read("renewed").await == 200
+    })
+    .await;
     assert_eq!(read("read").await, 401);
 }
 
@@ -302,9 +301,12 @@ async fn editing_the_file_switches_to_neutral_and_a_typo_changes_nothing() {
     };
     assert!(!is_neutral().await);
     site.write("config.yaml", "neutral: true");
-    eventually(is_neutral).await;
+    eventually("scores turn neutral", is_neutral).await;
     site.write("config.yaml", "nuetral: false");
-    eventually(async || server.has_logged("nuetral")).await;
+    eventually("the misspelt key is logged", async || {
+        server.has_logged("nuetral")
+    })
+    .await;
     assert!(is_neutral().await);
 }
 
@@ -327,7 +329,7 @@ async fn one_callers_flood_leaves_the_others_their_share() {
     let server = site.serve(&format!("limits: {{requestsPerSecond: 1}}\n{TOKENS}"));
     let client = site.client(None);
     let read = || status(get(&server, &client, "/v1/nodes").bearer_auth(token("read")));
-    eventually(async || read().await == 429).await;
+    eventually("the rate is limited", async || read().await == 429).await;
     assert_eq!(
         status(score(&server, &client).bearer_auth(token("score"))).await,
         200
@@ -349,7 +351,10 @@ async fn a_request_under_way_is_answered_at_shutdown() {
     );
     assert_eq!(status_line(&mut stream), "HTTP/1.1 100");
     kill_process(Pid::from_child(&server.child), Signal::TERM).unwrap();
-    eventually(async || server.has_logged("shutting down")).await;
+    eventually("the shutdown is logged", async || {
+        server.has_logged("shutting down")
+    })
+    .await;
     stream.write_all(body.as_bytes()).unwrap();
     assert_eq!(status_line(&mut stream), "HTTP/1.1 200");
     assert!(server.child.wait().unwrap().success());
