@@ -40,7 +40,7 @@ pub const HORIZON: usize = 36;
 /// The share of loads that the upper bound is meant to cover.
 const COVERAGE: f32 = 0.95;
 /// Steps in a day.
-const DAY: usize = 288;
+pub const DAY: usize = 288;
 /// The latest steps, two hours' worth, that every model takes one by one.
 const LAGS: usize = 24;
 

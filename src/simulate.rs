@@ -13,7 +13,7 @@ mod world;
 use std::sync::Arc;
 
 use crate::engine::{self, Engine};
-use crate::forecast::STEP;
+use crate::forecast::{DAY, STEP};
 use crate::units::{Cores, Joules, Timestamp, Watts};
 use ours::Ours;
 use rivals::Rival;
@@ -23,8 +23,6 @@ pub use demo::Demo;
 pub use generate::generate;
 pub use scenario::{Scenario, ScenarioNode, ScenarioWorkload};
 
-/// Steps in a day.
-const DAY: usize = 288;
 /// A Monday's midnight. Only the steps from it matter.
 const START: Timestamp = Timestamp::from_secs(1_704_067_200);
 

@@ -11,14 +11,12 @@ use super::fleet::Fleet;
 use super::node::{Energy, NodeState, Split};
 use super::track::Track;
 use crate::cluster::{Name, Workload};
-use crate::forecast::Forecast;
+use crate::forecast::{DAY, Forecast};
 use crate::units::{Hardware, Joules, Scope, Source, Timestamp, Usage, Watts};
 
 /// How many nodes' workloads are visited between two chances for samples to get in.
 const BATCH: usize = 64;
 const READINGS: usize = 300;
-/// A day.
-const HISTORY_STEPS: usize = 288;
 
 #[derive(Clone, Debug)]
 pub struct NodeView {
@@ -142,9 +140,7 @@ impl Engine {
         let series = |track: &Track| {
             let forecast = track.issued.as_ref()?.forecast;
             Some(SeriesView {
-                history: track
-                    .history
-                    .recent(HISTORY_STEPS.min(track.history.steps())),
+                history: track.history.recent(DAY.min(track.history.steps())),
                 forecast,
             })
         };
