@@ -1,6 +1,7 @@
 //! The generated protobuf types, and their conversion to and from checked domain values.
 
 pub mod client;
+mod codec;
 pub mod json;
 mod values;
 mod views;

@@ -4,7 +4,7 @@ pub mod agent;
 pub mod config;
 pub mod extender;
 mod kubernetes;
-mod learn;
+pub mod learn;
 pub mod listen;
 mod prometheus;
 mod report;

@@ -106,11 +106,12 @@ impl<S: PlacementService> Extender<S> {
         let request = v1::ScoreRequest {
             workload: Some(describe(&call.pod)?),
             nodes: call.names.clone(),
+            brief: true,
             ..v1::ScoreRequest::default()
         };
         let reply = answer(self.service.score(from(caller, request)).await)?;
         self.capped.store(reply.capped, Ordering::Relaxed);
-        let levels = reply.scores.iter().map(|node| level(node.score));
+        let levels = reply.brief_scores.into_iter().map(level);
         (levels.len() == call.names.len()).then(|| levels.collect())
     }
 }

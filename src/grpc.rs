@@ -9,7 +9,7 @@ mod transport;
 use std::sync::Arc;
 
 use axum::Router;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tonic::Status;
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
@@ -20,15 +20,29 @@ use crate::api::v1::ingest_service_server::IngestServiceServer;
 use crate::api::v1::placement_service_server::PlacementServiceServer;
 use crate::engine::Engine;
 
+/// How many calls bring samples in at a time. They take turns at one lock, so more would only be
+/// more threads, and with one, a long history would hold up every agent.
+const INGESTING: usize = 2;
+
 #[derive(Clone)]
 pub struct Service {
-    pub engine: Arc<Engine>,
+    engine: Arc<Engine>,
     pub leader: watch::Receiver<bool>,
     /// Whether the fleet is the demo's.
-    pub generated: bool,
+    generated: bool,
+    ingesting: Arc<Semaphore>,
 }
 
 impl Service {
+    pub fn new(engine: Arc<Engine>, leader: watch::Receiver<bool>, generated: bool) -> Self {
+        Self {
+            engine,
+            leader,
+            generated,
+            ingesting: Arc::new(Semaphore::new(INGESTING)),
+        }
+    }
+
     /// Runs what may wait for the fleet's lock away from the threads that answer Score.
     async fn aside<T: Send + 'static>(
         &self,

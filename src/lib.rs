@@ -60,6 +60,7 @@ pub use cli::run;
 pub mod internals {
     pub use crate::api::v1;
     pub use crate::cluster::{Node, Sample, Workload, WorkloadSample};
+    pub use crate::daemon::learn::yield_to_scoring;
     pub use crate::engine::{Engine, Hour, Settings as EngineSettings};
     pub use crate::power::{Estimator, Learner, Load};
     pub use crate::store::{Query as ReportQuery, Settings as StoreSettings, Store};

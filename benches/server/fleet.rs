@@ -10,6 +10,7 @@ use wattsched::internals::v1;
 const PODS_PER_NODE: usize = 30;
 const REPLICAS: usize = 10;
 const CLASSES: usize = 8;
+const NEWCOMERS: usize = 30;
 const THREADS: f64 = 64.0;
 const GIB: f64 = 1024.0 * 1024.0 * 1024.0;
 
@@ -121,8 +122,22 @@ impl Fleet {
         }
     }
 
+    /// A week of history from a few nodes of a hardware class that is new with each `batch`.
+    pub fn newcomers(self, batch: usize, now: Timestamp) -> Vec<v1::Sample> {
+        let hours = (0..7 * 24).rev().map(|ago| now - Duration::from_hours(ago));
+        let samples = hours.flat_map(|end| {
+            (0..NEWCOMERS).map(move |node| {
+                let mut sample = self.listing(0, node, end, Duration::from_hours(1));
+                sample.node = format!("newcomer-{batch}-{node}");
+                sample.hardware.as_mut().unwrap().cpu_model = format!("newcomer-{batch}");
+                sample
+            })
+        });
+        samples.collect()
+    }
+
     /// A new replica of a known owner, which will be reserved.
-    pub fn request(self, number: usize, candidates: usize) -> v1::ScoreRequest {
+    pub fn request(self, number: usize, candidates: usize, brief: bool) -> v1::ScoreRequest {
         v1::ScoreRequest {
             workload: Some(v1::Workload {
                 id: uid(self.pods() + number),
@@ -136,6 +151,7 @@ impl Fleet {
             nodes: (0..candidates)
                 .map(|at| node_name((number * 499 + at) % self.nodes))
                 .collect(),
+            brief,
             ..v1::ScoreRequest::default()
         }
     }

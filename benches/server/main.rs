@@ -3,36 +3,45 @@
 //!     cargo bench --bench server [-- NODES…]
 //!
 //! The real binary watches a stand-in API server, keeps its state on disk, takes 14 days of history,
-//! and then hears from every node on a connection of its own every 10 s while it is scraped.
+//! and then hears from every node on a connection of its own every 10 s while it is scraped. Then
+//! the agents stop, and Score is timed again.
 
 #![allow(clippy::unwrap_used)]
 
 mod api_server;
 mod fleet;
+mod latency;
 mod process;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use futures::future::join_all;
+use jiff::Timestamp;
+use tokio::runtime::{Builder, Handle};
+use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tonic::transport::{Channel, Endpoint};
-use tonic_health::pb::HealthCheckRequest;
-use tonic_health::pb::health_client::HealthClient;
 use wattsched::internals::v1::ingest_service_client::IngestServiceClient;
-use wattsched::internals::v1::placement_service_client::PlacementServiceClient;
-use wattsched::internals::v1::{IngestRequest, Sample, ScoreRequest};
+use wattsched::internals::v1::{IngestRequest, Sample};
+use wattsched::internals::yield_to_scoring;
 
 use fleet::Fleet;
+use latency::Probe;
 use process::Server;
 
-const HISTORY_HOURS: u32 = 14 * 24;
+const HISTORY_HOURS: u64 = 14 * 24;
 const INTERVAL: Duration = Duration::from_secs(10);
 const SCRAPE: Duration = Duration::from_secs(30);
 const STEADY: Duration = Duration::from_mins(1);
-const BETWEEN_CALLS: Duration = Duration::from_millis(10);
+/// How many calls of each kind are timed without the agents, with training and without.
+const CALLS: usize = 1000;
 
-#[tokio::main]
-async fn main() {
+/// The extender's, whose calls these stand for.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() {
     #[expect(deprecated, reason = "the provider that the product uses")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let mut sizes: Vec<usize> = std::env::args()
@@ -41,137 +50,107 @@ async fn main() {
     if sizes.is_empty() {
         sizes = vec![500, 5000];
     }
+    // The agents, Prometheus and the API server stand for other machines, so they give way.
+    let cluster = (Builder::new_multi_thread().worker_threads(1))
+        .on_thread_start(yield_to_scoring)
+        .enable_all()
+        .build()
+        .unwrap();
+    let scheduler = Builder::new_current_thread().enable_all().build().unwrap();
     for nodes in sizes {
-        measure(Fleet { nodes }).await;
+        scheduler.block_on(measure(Fleet { nodes }, cluster.handle()));
     }
 }
 
-async fn measure(fleet: Fleet) {
-    println!(
-        "{} nodes, {} pods, {} owners",
-        fleet.nodes,
-        fleet.pods(),
-        fleet.owners()
-    );
-    let server = Server::start(&api_server::start(fleet).await).await;
-    let endpoint = Endpoint::from_shared(server.url.clone()).unwrap();
-    let channel = endpoint.connect().await.unwrap();
-    let now = jiff::Timestamp::now();
-    for hour in (0..HISTORY_HOURS).rev() {
-        let samples =
-            (0..fleet.nodes).map(|node| fleet.hour(node, now - Duration::from_hours(hour.into())));
-        ingest(channel.clone(), samples.collect()).await;
+async fn measure(fleet: Fleet, cluster: &Handle) {
+    let (nodes, pods, owners) = (fleet.nodes, fleet.pods(), fleet.owners());
+    println!("{nodes} nodes, {pods} pods, {owners} owners");
+    let server = Server::start(&cluster.spawn(api_server::start(fleet)).await.unwrap()).await;
+    let channel = endpoint(&server.url).connect().await.unwrap();
+    let now = Timestamp::now();
+    for ago in (0..HISTORY_HOURS).rev() {
+        let samples = (0..nodes).map(|node| fleet.hour(node, now - Duration::from_hours(ago)));
+        ingest(&channel, samples.collect()).await;
     }
-    let agents =
-        join_all((0..fleet.nodes).map(|node| report(fleet, node, endpoint.connect_lazy())));
-    let background = tokio::spawn(futures::future::join(agents, scrape(server.url.clone())));
 
-    while !is_priced(&channel, fleet.request(0, 1)).await {
-        sleep(BETWEEN_CALLS).await;
+    let (mut load, taken) = (JoinSet::new(), Arc::new(AtomicUsize::new(0)));
+    for node in 0..nodes {
+        let agent = report(fleet, node, endpoint(&server.url), taken.clone());
+        load.spawn_on(agent, cluster);
     }
-    let mut latencies = Latencies::default();
-    let began = Instant::now();
-    while began.elapsed() < INTERVAL || server.is_training() {
-        latencies.probe(fleet, &channel, &server).await;
-    }
+    load.spawn_on(scrape(server.url.clone()), cluster);
+    sleep(INTERVAL).await;
+    let mut probe = Probe::new(fleet, &server, channel.clone()).await;
     let (began, cpu) = (Instant::now(), server.cpu_seconds());
+    taken.store(0, Ordering::Relaxed);
     while began.elapsed() < STEADY {
-        latencies.probe(fleet, &channel, &server).await;
+        probe.call().await;
     }
-    let cores = (server.cpu_seconds() - cpu) / began.elapsed().as_secs_f64();
-    assert!(!background.is_finished(), "an agent failed");
-    background.abort();
-    let per_node = 1e3 * cores / fleet.nodes as f64;
+    assert!(load.try_join_next().is_none(), "an agent failed");
+    let seconds = began.elapsed().as_secs_f64();
     println!(
-        "  {cores:.2} cores ({per_node:.3} per 1,000 nodes), peak {:.0} MiB",
+        "  Taking {:.0} samples a second: {:.2} cores, peak {:.0} MiB",
+        taken.load(Ordering::Relaxed) as f64 / seconds,
+        (server.cpu_seconds() - cpu) / seconds,
         server.peak_mib()
     );
-    latencies.print();
+    probe.report();
+    load.shutdown().await;
+
+    for batch in 0.. {
+        if probe.count(true).min(probe.count(false)) >= CALLS {
+            break;
+        }
+        // Fresh data, and something to learn. Neither call is timed.
+        let now = Timestamp::now();
+        let samples = (0..nodes).map(|node| fleet.sample(node, now, INTERVAL));
+        ingest(&channel, samples.collect()).await;
+        for class in 0..4 {
+            ingest(&channel, fleet.newcomers(4 * batch + class, now)).await;
+        }
+        let began = Instant::now();
+        while began.elapsed() < INTERVAL {
+            probe.call().await;
+        }
+        eprintln!("{} {}", probe.count(true), probe.count(false));
+        if batch > 8 {
+            break;
+        }
+    }
+    println!("  Without the agents:");
+    probe.report();
 }
 
-async fn ingest(channel: Channel, samples: Vec<Sample>) {
+fn endpoint(url: &str) -> Endpoint {
+    Endpoint::from_shared(url.to_owned()).unwrap()
+}
+
+async fn ingest(channel: &Channel, samples: Vec<Sample>) {
     let request = IngestRequest {
         samples,
         previous_end: None,
     };
-    let reply = IngestServiceClient::new(channel)
-        .ingest(request)
-        .await
-        .unwrap();
+    let mut client = IngestServiceClient::new(channel.clone());
+    let reply = client.ingest(request).await.unwrap();
     assert_eq!(reply.get_ref().rejections, []);
 }
 
-/// Scores, and says whether the first candidate had fresh data.
-async fn is_priced(channel: &Channel, request: ScoreRequest) -> bool {
-    let reply = PlacementServiceClient::new(channel.clone())
-        .score(request)
-        .await;
-    !reply.unwrap().get_ref().scores[0].source.is_empty()
-}
-
-async fn report(fleet: Fleet, node: usize, channel: Channel) {
+async fn report(fleet: Fleet, node: usize, server: Endpoint, taken: Arc<AtomicUsize>) {
+    let channel = server.connect_lazy();
     sleep(INTERVAL.mul_f64((node + 1) as f64 / fleet.nodes as f64)).await;
     let mut ticks = tokio::time::interval(INTERVAL);
     loop {
         ticks.tick().await;
-        ingest(
-            channel.clone(),
-            vec![fleet.sample(node, jiff::Timestamp::now(), INTERVAL)],
-        )
-        .await;
+        let sample = fleet.sample(node, Timestamp::now(), INTERVAL);
+        ingest(&channel, vec![sample]).await;
+        taken.fetch_add(1, Ordering::Relaxed);
     }
 }
 
 async fn scrape(url: String) {
     loop {
-        sleep(SCRAPE).await;
         let mut response = process::get(&format!("{url}/metrics")).await.unwrap();
         while response.chunk().await.unwrap().is_some() {}
-    }
-}
-
-/// By the number of candidates, where none stands for an empty health check on the same
-/// connection, and by whether a model was being trained.
-#[derive(Default)]
-struct Latencies {
-    calls: usize,
-    times: std::collections::BTreeMap<(usize, bool), Vec<Duration>>,
-}
-
-impl Latencies {
-    async fn probe(&mut self, fleet: Fleet, channel: &Channel, server: &Server) {
-        sleep(BETWEEN_CALLS).await;
-        self.calls += 1;
-        let candidates = [0, fleet.nodes.min(500), fleet.nodes][self.calls % 3];
-        let (request, training) = (fleet.request(self.calls, candidates), server.is_training());
-        let began = Instant::now();
-        if candidates == 0 {
-            let mut health = HealthClient::new(channel.clone());
-            health.check(HealthCheckRequest::default()).await.unwrap();
-        } else {
-            assert!(is_priced(channel, request).await);
-        }
-        self.times
-            .entry((candidates, training))
-            .or_default()
-            .push(began.elapsed());
-    }
-
-    fn print(self) {
-        for ((candidates, training), mut times) in self.times {
-            times.sort();
-            let ms = |share: f64| times[(times.len() as f64 * share) as usize].as_secs_f64() * 1e3;
-            let call = match candidates {
-                0 => "health check".to_owned(),
-                _ => format!("Score of {candidates}"),
-            };
-            let state = if training { "training" } else { "steady" };
-            println!(
-                "  {call:<14} {state:<9} p50 {:.2} ms, p99 {:.2} ms ({} calls)",
-                ms(0.5),
-                ms(0.99),
-                times.len()
-            );
-        }
+        sleep(SCRAPE).await;
     }
 }

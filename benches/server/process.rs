@@ -12,6 +12,8 @@ use tempfile::TempDir;
 pub struct Server {
     child: Child,
     pub url: String,
+    /// The `stat` files of its training threads.
+    trainers: Vec<String>,
     _folder: TempDir,
 }
 
@@ -49,12 +51,14 @@ impl Server {
         let mut server = Self {
             child: child.unwrap(),
             url: format!("http://{address}"),
+            trainers: Vec::new(),
             _folder: folder,
         };
         while get(&format!("{}/readyz", server.url)).await.is_err() {
             assert_eq!(server.child.try_wait().unwrap(), None, "the server ended");
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
+        server.find_trainers();
         server
     }
 
@@ -84,14 +88,16 @@ impl Server {
 
     /// Whether one of its training threads is running, or waiting to.
     pub fn is_training(&self) -> bool {
-        let mut threads = fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap();
-        threads.any(|thread| {
-            let stat = self.read(&format!(
-                "task/{}/stat",
-                thread.unwrap().file_name().display()
-            ));
-            stat.contains("(train-") && stat.contains(") R")
-        })
+        (self.trainers.iter()).any(|stat| self.read(stat).contains(") R"))
+    }
+
+    fn find_trainers(&mut self) {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap();
+        self.trainers = threads
+            .map(|thread| format!("task/{}/stat", thread.unwrap().file_name().display()))
+            .filter(|stat| self.read(stat).contains("(train-"))
+            .collect();
+        assert!(!self.trainers.is_empty());
     }
 }
 

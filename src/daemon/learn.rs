@@ -49,11 +49,22 @@ pub fn spawn(engine: &Arc<Engine>, shutdown: &CancellationToken) -> anyhow::Resu
     Ok(())
 }
 
-/// On Linux a thread has a niceness of its own; elsewhere this would slow the whole process.
-fn yield_to_scoring() {
-    if cfg!(target_os = "linux")
-        && let Err(error) = rustix::process::nice(19)
+/// Makes this thread give way at once to any that wakes. One that is merely nice would first finish
+/// its time slice, which is longer than a Score call.
+pub fn yield_to_scoring() {
+    #[cfg(target_os = "linux")]
     {
-        tracing::warn!(%error, "training runs at normal priority");
+        use thread_priority::{NormalThreadSchedulePolicy, ThreadPriority, ThreadSchedulePolicy};
+
+        let idle = ThreadSchedulePolicy::Normal(NormalThreadSchedulePolicy::Idle);
+        let thread = thread_priority::thread_native_id();
+        let set =
+            thread_priority::set_thread_priority_and_policy(thread, ThreadPriority::Min, idle);
+        // Under `nice` the policy is set, and only the reset of the niceness that follows it fails.
+        if let Err(error) = set
+            && thread_priority::thread_schedule_policy() != Ok(idle)
+        {
+            tracing::warn!(%error, "training runs at normal priority");
+        }
     }
 }

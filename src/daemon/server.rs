@@ -48,11 +48,7 @@ pub async fn run(
     learn::spawn(&engine, &shutdown)?;
     super::prometheus::start(&config.prometheus, &engine, &shutdown)?;
 
-    let service = Service {
-        engine: engine.clone(),
-        leader,
-        generated: demo,
-    };
+    let service = Service::new(engine.clone(), leader, demo);
     let router = (grpc::routes(service.clone(), link.ready.clone()).await?)
         .merge(report::routes(state.clone(), service.leader.clone()))
         .merge(crate::web::routes())

@@ -34,7 +34,7 @@ impl Pending {
                 .map(String::as_str)
         };
         let short = names().filter_map(|name| Some(name.split_once('.')?.0));
-        (names().chain(short)).find_map(|name| self.snapshot.positions.get(name).copied())
+        (names().chain(short)).find_map(|name| self.snapshot.position(name))
     }
 
     /// Takes the caller's figures, and returns the ids of the reservations that they show to have landed.

@@ -55,13 +55,14 @@ impl Decision {
         scores: &[Scored],
         name: impl Fn(usize) -> Name,
     ) -> Self {
-        let mut order: Vec<usize> = (0..scores.len()).collect();
-        let by_score = |a: &usize, b: &usize| best_first(&scores[*a], &scores[*b]).then(a.cmp(b));
-        if order.len() > KEPT {
-            order.select_nth_unstable_by(KEPT, by_score);
-            order.truncate(KEPT);
+        let mut order: Vec<usize> = Vec::with_capacity(KEPT + 1);
+        for (at, scored) in scores.iter().enumerate() {
+            let ahead = |kept: &usize| best_first(&scores[*kept], scored).is_le();
+            if !order.get(KEPT - 1).is_some_and(ahead) {
+                order.insert(order.partition_point(ahead), at);
+                order.truncate(KEPT);
+            }
         }
-        order.sort_unstable_by(by_score);
         Self {
             time,
             workload: workload.clone(),
@@ -125,7 +126,7 @@ impl Pending {
     /// Completes the decision on a workload that has arrived, or makes one in its shadow.
     pub fn witness(&mut self, moved: &Move, shadow: bool, now: Timestamp) {
         let workload = &moved.workload;
-        let went = self.snapshot.positions.get(&moved.node).copied();
+        let went = self.snapshot.position(&moved.node);
         if self.decisions.open.contains_key(&workload.id) {
             let demand = self.snapshot.demand(workload);
             let there = self.price(workload, &demand, &[went], now)[0];

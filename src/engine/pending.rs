@@ -101,8 +101,9 @@ impl Pending {
             self.count_reservation(held, 1.0);
         }
         self.reservations = reservations;
-        let positions = &self.snapshot.positions;
-        self.claims.retain(|node, _| positions.contains_key(node));
+        let snapshot = &self.snapshot;
+        self.claims
+            .retain(|node, _| snapshot.position(node).is_some());
         old
     }
 
@@ -137,7 +138,7 @@ impl Pending {
     }
 
     fn count_reservation(&mut self, held: &Reservation, sign: f64) {
-        if let Some(&at) = self.snapshot.positions.get(&held.node) {
+        if let Some(at) = self.snapshot.position(&held.node) {
             self.tallies[at].claim(held.workload.requests, held.workload.daemon, sign);
             self.count_load(at, |tally| {
                 tally.expect(&held.demand, sign);
@@ -147,7 +148,7 @@ impl Pending {
     }
 
     fn count_move(&mut self, moved: &Move) {
-        let Some(&at) = self.snapshot.positions.get(&moved.node) else {
+        let Some(at) = self.snapshot.position(&moved.node) else {
             return;
         };
         let workload = &moved.workload;

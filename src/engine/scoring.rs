@@ -89,7 +89,7 @@ impl Engine {
             tally: &pending.tallies[at],
         });
         let reasons = nodes.iter().map(|name| {
-            let at = *snapshot.positions.get(name.as_str())?;
+            let at = snapshot.position(name)?;
             snapshot
                 .doubt(at, now)
                 .is_none()
@@ -160,9 +160,9 @@ impl Pending {
         }
         let snapshot = self.snapshot.clone();
         let positions: Vec<Option<usize>> = match query.candidates {
-            Candidates::Named(names) => (names.iter())
-                .map(|name| snapshot.positions.get(name.as_str()).copied())
-                .collect(),
+            Candidates::Named(names) => {
+                (names.iter()).map(|name| snapshot.position(name)).collect()
+            }
             Candidates::Hosts(hosts) => hosts.iter().map(|host| self.locate(host)).collect(),
             Candidates::All => self.open_to(&workload).map(Some).collect(),
         };
@@ -278,7 +278,7 @@ impl Pending {
             .into_iter()
             .flat_map(|nodes| nodes.keys());
         let mut shared: Option<Shared<'_>> = None;
-        for &at in nodes.filter_map(|node| self.snapshot.positions.get(node)) {
+        for at in nodes.filter_map(|node| self.snapshot.position(node)) {
             let (host, zone) = (self.snapshot.places[at].host.unwrap_or(at), self.zone(at));
             let so_far = shared.get_or_insert(Shared {
                 node: Some(at),

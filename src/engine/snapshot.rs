@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
+use string_interner::{DefaultStringInterner, Symbol};
 
 use super::fleet::Fleet;
 use super::load::Load;
@@ -20,7 +21,8 @@ pub(super) struct Snapshot {
     pub moved: u64,
     pub outlooks: Vec<Outlook>,
     pub places: Vec<Place>,
-    pub positions: HashMap<Name, usize>,
+    /// Side by side in one buffer, so that finding thousands of candidates stays in the cache.
+    names: DefaultStringInterner,
     /// A number for each zone's name.
     pub zones: HashMap<String, u32>,
     pub demands: HashMap<Name, Demand>,
@@ -37,6 +39,10 @@ pub(super) struct Place {
 }
 
 impl Snapshot {
+    pub fn position(&self, node: &str) -> Option<usize> {
+        self.names.get(node).map(Symbol::to_usize)
+    }
+
     pub fn demand(&self, workload: &Workload) -> Demand {
         Demand::of(
             self.demands.get(&workload.owner),
@@ -56,7 +62,7 @@ impl Fleet {
             .collect();
         let mut snapshot = Snapshot {
             moved: self.moved,
-            positions: self.nodes.keys().cloned().zip(0..).collect(),
+            names: self.nodes.keys().collect(),
             demands: self
                 .owners
                 .demands(now, !self.settings.ablation.no_profiles),
@@ -73,7 +79,7 @@ impl Fleet {
             let next = snapshot.zones.len() as u32;
             let zone = Some(node.zone()).filter(|zone| !zone.is_empty());
             snapshot.places.push(Place {
-                host: host.and_then(|name| snapshot.positions.get(name).copied()),
+                host: host.and_then(|name| snapshot.position(name)),
                 zone: zone.map(|zone| *snapshot.zones.entry(zone.to_owned()).or_insert(next)),
             });
             snapshot.outlooks.push(outlook);

@@ -61,19 +61,16 @@ impl PlacementService for Stub {
         let request = request.into_inner();
         let requests = request.workload.unwrap().requests.unwrap();
         assert!((requests.cpu_cores - 0.1).abs() < 1e-12);
-        let scores = request.nodes.into_iter().map(|node| v1::NodeScore {
-            score: match node.as_str() {
-                "n1" => 100.0,
-                "n0" => 99.99,
-                _ => 0.0,
-            },
-            node,
-            ..v1::NodeScore::default()
+        assert!(request.brief);
+        let scores = request.nodes.iter().map(|node| match node.as_str() {
+            "n1" => 100.0,
+            "n0" => 99.99,
+            _ => 0.0,
         });
         Ok(tonic::Response::new(v1::ScoreResponse {
-            scores: scores.collect(),
-            demand: None,
+            brief_scores: scores.collect(),
             capped,
+            ..v1::ScoreResponse::default()
         }))
     }
 

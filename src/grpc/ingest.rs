@@ -4,7 +4,7 @@ use tonic::Status;
 
 use super::Service;
 use crate::api::{timestamp, v1, wire_time};
-use crate::auth::{Caller, Role};
+use crate::auth::Caller;
 use crate::cluster::Sample;
 use crate::telemetry::now;
 
@@ -17,7 +17,6 @@ impl Service {
         caller: &Caller,
         request: v1::IngestRequest,
     ) -> Result<v1::IngestResponse, Status> {
-        caller.allow(Role::Ingest)?;
         if request.samples.len() > MAX_SAMPLES {
             let message = format!("samples number more than {MAX_SAMPLES}");
             return Err(Status::invalid_argument(message));

@@ -23,6 +23,11 @@ impl Service {
         if !(explain && caller.allow(Role::Read).is_ok()) {
             caller.allow(Role::Score)?;
         }
+        if request.brief && (explain || request.all_nodes) {
+            return Err(Status::invalid_argument(
+                "brief names no nodes, so it goes with neither all_nodes nor explain",
+            ));
+        }
         let hosts = request.hosts.into_iter().map(Host::try_from);
         let hosts: Vec<Host> = hosts
             .collect::<Result<_, _>>()
@@ -47,20 +52,25 @@ impl Service {
             explain,
         };
         let ranking = self.engine.score(query, now())?;
+        let mut response = v1::ScoreResponse {
+            demand: Some((&ranking.demand).into()),
+            capped: self.engine.is_capped(),
+            ..v1::ScoreResponse::default()
+        };
+        if request.brief {
+            response.brief_scores = ranking.scores.iter().map(|node| node.score).collect();
+            return Ok(response);
+        }
         let names = (request.nodes.into_iter())
             .chain(hosts.into_iter().map(|host| host.name))
             .chain(ranking.names.iter().map(ToString::to_string));
-        let mut scores: Vec<_> = (names.zip(&ranking.scores))
+        response.scores = (names.zip(&ranking.scores))
             .map(|(name, scored)| v1::NodeScore::new(name, scored, explain))
             .collect();
         if explain || request.all_nodes {
-            scores.sort_by(|a, b| b.score.total_cmp(&a.score));
+            response.scores.sort_by(|a, b| b.score.total_cmp(&a.score));
         }
-        Ok(v1::ScoreResponse {
-            scores,
-            demand: Some((&ranking.demand).into()),
-            capped: self.engine.is_capped(),
-        })
+        Ok(response)
     }
 
     pub fn filter(

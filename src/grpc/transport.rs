@@ -46,10 +46,13 @@ impl PlacementService for Service {
 impl IngestService for Service {
     async fn ingest(&self, request: Request<v1::IngestRequest>) -> Reply<v1::IngestResponse> {
         let (caller, request) = open(request);
-        let reply = self
-            .aside(move |service| service.ingest(&caller, request))
-            .await;
-        reply.map(Response::new)
+        caller.allow(Role::Ingest)?;
+        let turn = self.ingesting.clone().acquire_owned().await;
+        let reply = self.aside(move |service| {
+            let _turn = turn;
+            service.ingest(&caller, request)
+        });
+        reply.await.map(Response::new)
     }
 }
 
