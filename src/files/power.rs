@@ -232,10 +232,10 @@ type Parts = Vec<(Column, f64)>;
 fn take(table: &mut Table, role: Role) -> Result<Parts, Fault> {
     let positions = table.find_parts(role)?.into_iter();
     let part = |at: usize| {
-        let scale = table::byte_or_watt_scale(&table.names()[at]);
-        (table.take(at, Kind::Number), scale)
+        let scale = table.scale(at)?;
+        Ok((table.take(at, Kind::Number), scale))
     };
-    Ok(positions.map(part).collect())
+    positions.map(part).collect()
 }
 
 fn require(table: &mut Table, role: Role) -> Result<Parts, Fault> {

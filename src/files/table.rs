@@ -17,7 +17,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use column::{Column, Columns, Kind, TextColumn};
-pub use header::{Role, TIME, byte_or_watt_scale, same_name};
+pub use header::{Role, TIME, same_name};
 pub use options::{DateOrder, Decimal, Mapping, Options, TimeUnit};
 
 use column::Builder;

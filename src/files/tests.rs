@@ -159,10 +159,28 @@ fn a_refusal_names_the_file_the_line_and_the_cause() {
             "time,cpu,watts\n1/2/2024,1,2\n",
             "t.csv, line 2: \"1/2/2024\" could have the day or",
         ),
+        (
+            "cpu,net_rx [Mb/s],watts\n1,2,3\n",
+            "t.csv, line 1: \"net_rx [Mb/s]\" could be in bits or bytes",
+        ),
         ("cpu,watts\n1,\n2,0\n", "t.csv: no row has watts above zero"),
     ] {
         let error = power(text).unwrap_err();
         assert!(error.starts_with(message), "{text:?}: {error}");
+    }
+}
+
+#[test]
+fn a_unit_counts_in_any_letter_case() {
+    for header in [
+        "cpu,Memory [MB],Disk (KB/s),Power (kW)",
+        "CPU,MEMORY [MIB],DISK (KB/S),POWER (KW)",
+        "cpu,memory [mb],disk (kib/s),power (kw)",
+    ] {
+        let file = power(format!("{header}\n1,2,3,0.5\n")).unwrap();
+        assert_eq!(file.features[1].values, [2_097_152.0], "{header}");
+        assert_eq!(file.features[2].values, [3072.0], "{header}");
+        assert_eq!(file.watts, [Watts(500.0)], "{header}");
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Column, Fault, Kind, Table, quoted};
+use crate::units::Bytes;
 
 /// A column that a format knows: its own name, and what other programs call it.
 #[derive(Clone, Copy)]
@@ -53,19 +54,36 @@ fn split_unit(name: &str) -> (&str, &str) {
 }
 
 /// What turns the unit in a name such as `Memory [KB]` into bytes, bytes per second or watts.
-pub fn byte_or_watt_scale(name: &str) -> f64 {
-    let unit = split_unit(name).1.trim();
-    match unit.strip_suffix("/s").unwrap_or(unit) {
-        "mW" => 1e-3,
-        "kW" | "kB" => 1e3,
-        "KB" | "KiB" => 1024.0,
-        "MB" | "MiB" => 1024.0 * 1024.0,
-        "GB" | "GiB" => 1024.0 * 1024.0 * 1024.0,
-        _ => 1.0,
+/// `None` for a rate that may be in bits.
+fn byte_or_watt_scale(name: &str) -> Option<f64> {
+    let written = split_unit(name).1.trim();
+    let unit = written.to_ascii_lowercase();
+    if matches!(&*unit, "kb/s" | "mb/s" | "gb/s") && written.contains('b') {
+        return None;
     }
+    Some(match unit.strip_suffix("/s").unwrap_or(&unit) {
+        // No one machine draws megawatts.
+        "mw" => 1e-3,
+        "kw" => 1e3,
+        "kb" if written.starts_with("kB") => 1e3,
+        "kb" | "kib" => 1024.0,
+        "mb" | "mib" => Bytes::MIB.0,
+        "gb" | "gib" => Bytes::GIB.0,
+        _ => 1.0,
+    })
 }
 
 impl Table<'_> {
+    /// The factor for the unit in the name of the column at `position`.
+    pub fn scale(&self, position: usize) -> Result<f64, Fault> {
+        let name = &self.names()[position];
+        byte_or_watt_scale(name).ok_or_else(|| {
+            let advice = "give bytes per second, with a capital B";
+            let name = quoted(name);
+            self.in_header(format!("{name} could be in bits or bytes; {advice}"))
+        })
+    }
+
     pub fn is_mapped(&self, role: Role) -> bool {
         self.mapped_source(role).is_some()
     }
