@@ -106,7 +106,7 @@ impl Input {
         let (unit, size) = match column.and_then(|column| column.feature) {
             None | Some(0) => ("", 1.0),
             Some(1) => (" GiB", Bytes::GIB.0),
-            Some(_) => (" MB/s", 1e6),
+            Some(_) => (" MiB/s", Bytes::MIB.0),
         };
         let name = name.replace(char::is_control, "\u{fffd}");
         Self { name, unit, size }
