@@ -70,6 +70,9 @@ fn from_table(mut table: Table, notes: &mut Vec<String>) -> Result<LoadFile, Fau
         Grid::of_rows(columns.lines.len())
     };
     let hosts = hosts.map(|hosts| columns.labels(hosts));
+    if hosts.as_ref().is_some_and(|hosts| hosts.names == [""]) {
+        return Err(Fault::new("no row has a node"));
+    }
     let count = hosts
         .as_ref()
         .map_or(sources.len(), |hosts| hosts.names.len());

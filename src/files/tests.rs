@@ -301,6 +301,7 @@ fn other_shapes_of_load_are_understood() {
             "line 3: times repeat throughout",
         ),
         ("0,5\n1,25\n", "the file has no header, and 2 columns"),
+        ("time,node,cpu\n0,,5\n300,,5\n", "no row has a node"),
         ("timestamp,a,a\n0,1,2\n", "two columns are called \"a\""),
         (
             "timestamp,a\n0,1\n300,oops\n",
