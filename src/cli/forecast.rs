@@ -3,7 +3,6 @@
 mod backtest;
 mod predict;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
@@ -12,6 +11,7 @@ use indicatif::ProgressBar;
 
 use super::output::Output;
 use super::table_args::{self, TableArgs};
+use super::terminal::note;
 use crate::files::load::{self, LoadFile};
 use crate::forecast::{Ablation, HORIZON, Method, STEP};
 use crate::numeric::quantile;
@@ -93,10 +93,6 @@ fn positive(text: &str) -> Result<f64, &'static str> {
     number.ok_or("expected a number above 0")
 }
 
-fn note(text: String) {
-    table_args::show_notes(&[text]);
-}
-
 impl Common {
     fn read(&self) -> anyhow::Result<LoadFile> {
         let mut file = load::read(&self.file, &self.table.options())?;
@@ -120,7 +116,7 @@ impl Common {
             .filter(|&&value| value < 0.0 || value > capacity)
             .count();
         if outside > 0 {
-            note(format!(
+            note(&format!(
                 "values outside 0 to {capacity} were clipped ({outside}); --capacity sets the top"
             ));
         }
@@ -165,7 +161,7 @@ fn guess_capacity(file: &LoadFile, rows: usize) -> anyhow::Result<f64> {
     };
     let capacity = Some(capacity).filter(|capacity| capacity.is_finite());
     let capacity = capacity.context("the values are too large to be loads; pass --capacity")?;
-    note(format!(
+    note(&format!(
         "took {capacity} for a full load; --capacity sets another"
     ));
     Ok(capacity)
@@ -199,7 +195,7 @@ impl Loads {
     /// Says that training has begun, and returns a bar for the series that follow it.
     fn progress(&self, rows: usize) -> ProgressBar {
         let count = self.names.len();
-        let _ = writeln!(io::stderr(), "training on {rows} steps of {count} series");
+        note(&format!("training on {rows} steps of {count} series"));
         ProgressBar::new(count as u64)
     }
 }

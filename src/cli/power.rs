@@ -138,10 +138,7 @@ fn rows_by_node<'a>(
         }
         return Ok(vec![("", (0..rows).collect())]);
     };
-    let mut groups: Vec<_> = (nodes.names.iter().map(|name| (&**name, Vec::new()))).collect();
-    for (row, &id) in nodes.ids.iter().enumerate() {
-        groups[id as usize].1.push(row);
-    }
+    let mut groups = nodes.groups();
     if let Some(only) = only {
         groups.retain(|(name, _)| *name == only);
         if groups.is_empty() {

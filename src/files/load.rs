@@ -199,20 +199,17 @@ fn rows_by_node(
     lines: &[u64],
     notes: &mut Vec<String>,
 ) -> Vec<(String, Vec<usize>)> {
-    let mut groups: Vec<_> = hosts
-        .names
-        .iter()
-        .map(|name| (name.clone(), Vec::new()))
-        .collect();
-    let mut nameless = Tally::default();
-    for (row, &id) in hosts.ids.iter().enumerate() {
-        match &mut groups[id as usize] {
-            (name, _) if name.is_empty() => nameless.add(lines[row]),
-            (_, rows) => rows.push(row),
+    let (mut groups, mut nameless) = (Vec::new(), Tally::default());
+    for (name, rows) in hosts.groups() {
+        if name.is_empty() {
+            for row in rows {
+                nameless.add(lines[row]);
+            }
+        } else {
+            groups.push((name.to_owned(), rows));
         }
     }
     notes.extend(nameless.note("skipped", "row", "without a node"));
-    groups.retain(|(_, rows)| !rows.is_empty());
     groups
 }
 

@@ -166,10 +166,6 @@ fn keys(columns: &mut Columns, column: Column, what: &str) -> Result<Vec<Name>, 
     columns.lines.iter().enumerate().map(key).collect()
 }
 
-fn text(column: Option<&TextColumn>, row: usize) -> &str {
-    column.map_or("", |column| column.get(row))
-}
-
 fn read_nodes(path: &Path, options: &Options) -> Result<(Vec<ScenarioNode>, Vec<String>), Error> {
     let roles = NODE_COLUMNS.map(Role::named);
     table::read(path, options, &roles, |mut table, notes| {
@@ -196,7 +192,7 @@ fn read_nodes(path: &Path, options: &Options) -> Result<(Vec<ScenarioNode>, Vec<
             ScenarioNode {
                 name,
                 class: classes.get(row).into(),
-                zone: text(zones.as_ref(), row).into(),
+                zone: TextColumn::get_or_empty(zones.as_ref(), row).into(),
                 threads: Cores(threads),
                 allocatable: Resources {
                     cpu: Cores(cpu),
@@ -318,7 +314,8 @@ fn read_workloads(
                     "it starts before the first row of usage, or after its end".into(),
                 ));
             }
-            let (owner, place) = (owners.get(row), text(places.as_ref(), row));
+            let owner = owners.get(row);
+            let place = TextColumn::get_or_empty(places.as_ref(), row);
             let no_owner = || fault(format!("owner {} has no column of usage", quoted(owner)));
             let no_node = || fault(format!("node {} is not among the nodes", quoted(place)));
             Ok(ScenarioWorkload {

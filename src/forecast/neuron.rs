@@ -115,7 +115,7 @@ impl Activity {
     }
 
     /// Puts the sums on the unit circle, with the widest vectors that the processor has.
-    pub fn activate(&mut self) {
+    fn activate(&mut self) {
         Arch::new().dispatch(
             #[inline(always)]
             || {

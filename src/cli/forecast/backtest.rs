@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use serde::Serialize;
 
-use super::{Common, Loads, Preset, note};
+use super::{Common, Loads, Preset};
 use crate::cli::output;
+use crate::cli::terminal::note;
 use crate::files::{Cell, CsvWriter, write_atomically, write_csv};
 use crate::forecast::{Replay, Score, Scores, backtest};
 use crate::render::forecast::{Trace, error_distribution};
@@ -95,7 +96,7 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
         .context("no series has enough samples both before and in the test steps")?;
     let errors = scores.series_errors(horizon);
     if let skipped @ 1.. = series.len() - errors.len() {
-        note(format!(
+        note(&format!(
             "left out {skipped} series with too few samples before or in the test steps"
         ));
     }

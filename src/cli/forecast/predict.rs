@@ -6,8 +6,9 @@ use anyhow::ensure;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{Common, note};
+use super::Common;
 use crate::cli::output::{self, Format};
+use crate::cli::terminal::note;
 use crate::files::{Cell, CsvWriter};
 use crate::forecast::Trained;
 
@@ -64,7 +65,7 @@ pub fn run(args: &Common) -> anyhow::Result<()> {
                 mean: unscaled(&forecast.mean),
                 upper: unscaled(&forecast.upper),
             }),
-            None => note(format!(
+            None => note(&format!(
                 "left out {name:?}, which has too few recent samples"
             )),
         }

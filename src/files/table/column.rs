@@ -37,6 +37,20 @@ impl TextColumn {
     pub fn get(&self, row: usize) -> &str {
         &self.names[self.ids[row] as usize]
     }
+
+    /// The text of a row in a column that a file need not have; empty if it has none.
+    pub fn get_or_empty(column: Option<&Self>, row: usize) -> &str {
+        column.map_or("", |column| column.get(row))
+    }
+
+    /// Each distinct text with the rows that have it.
+    pub fn groups(&self) -> Vec<(&str, Vec<usize>)> {
+        let mut groups: Vec<_> = (self.names.iter().map(|name| (&**name, Vec::new()))).collect();
+        for (row, &id) in self.ids.iter().enumerate() {
+            groups[id as usize].1.push(row);
+        }
+        groups
+    }
 }
 
 /// Takes off the apostrophe that keeps a spreadsheet from running a text as a formula.

@@ -39,7 +39,8 @@ impl<'a> Timeline<'a> {
         mut rows: Vec<usize>,
         meter: Option<&[(Timestamp, Watts)]>,
     ) -> anyhow::Result<Self> {
-        let name = |row: usize| (label(file.vms.as_ref(), row), file.names.get(row));
+        let vm_of = |row| TextColumn::get_or_empty(file.vms.as_ref(), row);
+        let name = |row: usize| (vm_of(row), file.names.get(row));
         rows.sort_by_key(|&row| (file.times[row], name(row)));
         let (mut ids, mut names, mut moments) = (BTreeMap::new(), Vec::new(), Vec::new());
         for rows in rows.chunk_by(|&a, &b| file.times[a] == file.times[b]) {
@@ -56,7 +57,8 @@ impl<'a> Timeline<'a> {
             let (mut workloads, mut parts) = (Vec::new(), Vec::new());
             for vm in rows.chunk_by(in_one_vm) {
                 let usage: Vec<Usage> = vm.iter().map(|&row| file.usage[row]).collect();
-                let kind = kind(model, label(file.vm_types.as_ref(), vm[0]))?;
+                let vm_type = TextColumn::get_or_empty(file.vm_types.as_ref(), vm[0]);
+                let kind = kind(model, vm_type)?;
                 workloads.push((kind, usage.iter().copied().sum()));
                 parts.push(usage);
             }
@@ -138,10 +140,6 @@ impl<'a> Timeline<'a> {
             measured: series(|at| at.measured.map_or(f64::NAN, |watts| watts.0)),
         }
     }
-}
-
-fn label(column: Option<&TextColumn>, row: usize) -> &str {
-    column.map_or("", |column| column.get(row))
 }
 
 /// The model's name for a VM type. A model of one type takes every workload for that.
