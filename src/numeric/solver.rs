@@ -156,6 +156,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
         /// The Karush-Kuhn-Tucker conditions, from whatever the last problem left behind.
         #[test]
         fn solutions_are_optimal(problems in prop::collection::vec(

@@ -215,7 +215,7 @@ fn a_worse_model_does_not_replace_a_better_one() {
     }
     fleet.learner.install(job.run());
     assert_eq!(fleet.learner.model(), before);
-    // The same job without the spoiled rows does win, against a model that has none of its own.
+    // The same job without the spoiled rows is installed when it has no model to beat.
     let unopposed = Job {
         incumbent: None,
         ..sound
