@@ -3,7 +3,8 @@
 
     benches/power.py accuracy|paper|speed|attribution DATA/power [--wattsched PATH]
 
-Needs NumPy, pandas and LightGBM. docs/power-model.md describes the data and gives the results.
+Needs NumPy, pandas and LightGBM, and GNU time for `speed`. docs/power-model.md describes the data
+and gives the results.
 """
 
 import argparse

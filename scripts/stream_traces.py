@@ -34,6 +34,8 @@ def read_samples(
 ) -> list[dict[str, Any]]:
     with gzip.open(path, "rt") if path.suffix == ".gz" else path.open() as file:
         rows = list(csv.DictReader(file))
+    if not rows:
+        raise ValueError("there are no data rows")
     times = [float(row["timestamp"]) for row in rows]
     seconds = seconds or statistics.median(b - a for a, b in itertools.pairwise(times))
     node = path.name.split(".")[0]
