@@ -175,7 +175,7 @@ fn a_unit_counts_in_any_letter_case() {
     for header in [
         "cpu,Memory [MB],Disk (KB/s),Power (kW)",
         "CPU,MEMORY [MIB],DISK (KB/S),POWER (KW)",
-        "cpu,memory [mb],disk (kib/s),power (kw)",
+        "cpu,memory [mb],disk (kib / s),power (k w)",
     ] {
         let file = power(format!("{header}\n1,2,3,0.5\n")).unwrap();
         assert_eq!(file.features[1].values, [2_097_152.0], "{header}");

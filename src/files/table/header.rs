@@ -56,7 +56,7 @@ fn split_unit(name: &str) -> (&str, &str) {
 /// What turns the unit in a name such as `Memory [KB]` into bytes, bytes per second or watts.
 /// `None` for a rate that may be in bits.
 fn byte_or_watt_scale(name: &str) -> Option<f64> {
-    let written = split_unit(name).1.trim();
+    let written = split_unit(name).1.replace(' ', "");
     let unit = written.to_ascii_lowercase();
     if matches!(&*unit, "kb/s" | "mb/s" | "gb/s") && written.contains('b') {
         return None;
