@@ -193,6 +193,18 @@ async fn both_libvirt_exporters_give_a_vm_its_uuid_and_flavor() {
 }
 
 #[tokio::test]
+async fn a_vm_has_the_owner_that_the_agent_would_give_it() {
+    for (labels, owner) in [
+        ("project_name=shop,project_id=p1,flavor_name=m1", "p1/m1"),
+        ("uuid=u", ""),
+    ] {
+        let lines = format!("\nvmCpu node=a,domain=d 1\nvmInfo node=a,domain=d,{labels} 1");
+        let vm = sample(&lines).await.workloads.remove(0).description;
+        assert_eq!(&*vm.unwrap().owner, owner);
+    }
+}
+
+#[tokio::test]
 async fn the_widest_believable_meter_wins() {
     for (wall, expected) in [
         ("210", (210.0, Scope::Wall)),

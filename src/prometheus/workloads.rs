@@ -195,16 +195,18 @@ fn vms<'a>(node: &Name, rows: &'a NodeRows) -> Vec<Rows<'a>> {
         let info =
             |labels| Some(first_label(members(&infos, domain), labels)).filter(|v| !v.is_empty());
         let id = info(&["instance_id", "uuid"]);
-        let project = info(&["project_name", "project_id"]).unwrap_or("");
-        let flavor = info(&["flavor_name", "flavor"]).unwrap_or("");
+        // The agent and the weigher know a project by its id.
+        let project = info(&["project_id", "project_name"]).unwrap_or("");
+        let flavor = info(&["flavor_name", "flavor"]);
         Rows {
             description: Workload {
                 id: id.map_or_else(|| format!("{node}/{domain}").into(), Name::from),
                 name: info(&["instance_name", "name"]).unwrap_or(domain).into(),
                 namespace: project.into(),
-                owner: format!("{project}/{flavor}").into(),
+                owner: flavor
+                    .map_or_else(Name::default, |flavor| format!("{project}/{flavor}").into()),
                 kind: Kind::Vm,
-                vm_type: flavor.into(),
+                vm_type: flavor.unwrap_or("").into(),
                 requests: resources(members(&requests, domain)),
                 ..Workload::default()
             },
