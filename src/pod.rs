@@ -19,6 +19,7 @@ use serde::{Deserialize, Deserializer};
 use crate::cluster::{Invalid, Kind, Labels, Name, Workload};
 
 pub use node::Node;
+pub use owner::cron_job_of;
 pub use quantity::quantity;
 use quantity::{Amounts, Requirements};
 

@@ -26,7 +26,7 @@ use futures::{StreamExt, stream};
 pub use diagnose::Verdict;
 pub use export::{ClassReadings, Export, Recorder};
 pub use frame::{Frame, NodeFrame};
-pub use queries::{Detail, Query};
+pub use queries::Detail;
 pub use range::Range;
 pub use settings::Settings;
 
@@ -34,6 +34,7 @@ use crate::cluster::Name;
 use client::{Answer, Client};
 use frame::{NodeRows, Row};
 use names::Names;
+use queries::Query;
 
 /// Requests in flight at once.
 const CONCURRENCY: usize = 4;

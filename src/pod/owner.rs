@@ -42,12 +42,18 @@ pub fn of(pod: &Pod) -> Option<(&str, &str)> {
         "ReplicaSet" => TEMPLATE_HASHES.iter().find_map(|&(parent, label)| {
             Some((parent, without_suffix(name, metadata.labels.get(label)?)?))
         }),
-        "Job" => (name.rsplit_once('-'))
-            .filter(|(_, run)| run.parse().is_ok_and(|n| SCHEDULED_MINUTES.contains(&n)))
-            .map(|(parent, _)| ("CronJob", parent)),
+        "Job" => cron_job_of(name).map(|parent| ("CronJob", parent)),
         _ => None,
     };
     parent.or(Some((kind, name)))
+}
+
+/// The name of the `CronJob` that would give a job this name.
+pub fn cron_job_of(job: &str) -> Option<&str> {
+    let (parent, run) = job.rsplit_once('-')?;
+    SCHEDULED_MINUTES
+        .contains(&run.parse().ok()?)
+        .then_some(parent)
 }
 
 fn without_suffix<'a>(name: &'a str, suffix: &str) -> Option<&'a str> {

@@ -1,14 +1,12 @@
 //! Runs each query once and says what came of it, for `doctor`.
 
 use futures::StreamExt;
-use serde::Serialize;
 
 use super::frame::{Frame, NodeRows};
 use super::{Asked, Detail, Error, Query, Range, Source};
 use crate::units::Timestamp;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Good,
     /// It returns nothing.
@@ -18,7 +16,7 @@ pub enum Verdict {
     Failed,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Finding {
     /// Its key under `prometheus.queries`, or `connection`.
     pub query: String,

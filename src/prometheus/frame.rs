@@ -222,7 +222,7 @@ impl NodeFrame<'_> {
         Some(sample)
     }
 
-    pub fn has_gpus(&self) -> bool {
+    fn has_gpus(&self) -> bool {
         let offers = |row: &Row| row.label("resource").ends_with("gpu") && row.latest() > Some(0.0);
         !self.rows.of(Query::GpuWatts).is_empty()
             || self.rows.of(Query::NodeAllocatable).iter().any(offers)

@@ -77,6 +77,7 @@ impl Detail {
     }
 }
 
+const THREADS: &str = r#"count without (cpu, mode) (node_cpu_seconds_total{mode="idle"})"#;
 /// Whole physical disks: partitions, RAID and device-mapper would repeat their bytes.
 const DISKS: &str = "(/dev/)?((sd|vd|xvd|hd)[a-z]+|nvme[0-9]+n[0-9]+|mmcblk[0-9]+)";
 /// Physical interfaces: bridges, bonds, VLANs and veths would repeat theirs.
@@ -103,7 +104,7 @@ impl Query {
         match self {
             Q::NodeInfo => node_info(),
             Q::NodeThreads => vec![
-                (NODE, r#"count without (cpu, mode) (node_cpu_seconds_total{mode="idle"})"#.into()),
+                (NODE, THREADS.into()),
                 (CADVISOR, "machine_cpu_cores{}".into()),
             ],
             Q::NodeMemoryTotal => vec![
@@ -200,10 +201,9 @@ fn node_cpu() -> Expressions {
         format!("sum without (cpu, mode) (rate(node_cpu_seconds_total{{{modes}}}[$window]))")
     };
     let (busy, all) = (seconds(r#"mode!~"idle|iowait|steal""#), seconds(""));
-    let threads = r#"count without (cpu, mode) (node_cpu_seconds_total{mode="idle"})"#;
     let root = r#"sum without (cpu) (rate(container_cpu_usage_seconds_total{id="/"}[$window]))"#;
     vec![
-        (NODE, format!("{busy} / {all} * {threads}")),
+        (NODE, format!("{busy} / {all} * {THREADS}")),
         (CADVISOR, root.into()),
     ]
 }

@@ -6,6 +6,7 @@ use super::frame::{NodeRows, Row, first_label, resources};
 use super::queries::{POD_USAGE, Query, VM_USAGE};
 use crate::cluster::{ContainerSample, Kind, Name, Workload, WorkloadSample};
 use crate::pod::cgroup::{Named, classify, with_dashes};
+use crate::pod::cron_job_of;
 use crate::units::Usage;
 
 const MEMORY: usize = 1;
@@ -166,19 +167,16 @@ fn owner(namespace: &str, pod: &str, creator: (&str, &str)) -> String {
             .all(|c| "bcdfghjklmnpqrstvwxz2456789".contains(c));
         (is_generated && lengths.contains(&suffix.len())).then_some(stem)
     }
-    fn numbered(name: &str) -> Option<(&str, u64)> {
-        let (stem, number) = name.rsplit_once('-')?;
-        Some((stem, number.parse().ok()?))
-    }
-    let (kind, name) = match (creator, strip(pod, 5..=5), numbered(pod)) {
+    let numbered = pod.rsplit_once('-');
+    let numbered = numbered.filter(|(_, number)| number.parse::<u64>().is_ok());
+    let (kind, name) = match (creator, strip(pod, 5..=5), numbered) {
         (("", _), Some(stem), _) => ("ReplicaSet", stem),
         (("", _), None, Some((stem, _))) => ("StatefulSet", stem),
         (("" | "<none>" | "Node", _), ..) => ("Pod", pod),
         (named, ..) => named,
     };
-    let (kind, name) = match (kind, numbered(name), strip(name, 6..=10)) {
-        // A CronJob appends the minute since 1970 at which the job was due.
-        ("Job" | "ReplicaSet", Some((stem, 25_000_000..100_000_000)), _) => ("CronJob", stem),
+    let (kind, name) = match (kind, cron_job_of(name), strip(name, 6..=10)) {
+        ("Job" | "ReplicaSet", Some(stem), _) => ("CronJob", stem),
         ("ReplicaSet", _, Some(stem)) => ("Deployment", stem),
         _ => (kind, name),
     };

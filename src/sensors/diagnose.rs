@@ -3,8 +3,6 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
-
 use super::Sensors;
 use super::host::Host;
 use super::kernel::Fault;
@@ -18,8 +16,7 @@ const TRIAL: Duration = Duration::from_millis(250);
 const MOUNT_HOST: &str =
     "Mount the host's /proc and /sys, with what is mounted below them, under --host-root.";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Good,
     /// The machine does not have it, which may well be in order.
@@ -28,7 +25,7 @@ pub enum Verdict {
     Broken,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
     /// `host`, `meter`, `cgroups`, `pod network` or `libvirt`.
     pub subject: &'static str,

@@ -22,7 +22,7 @@ pub const HOURS: TableDefinition<i64, &[u8]> = TableDefinition::new("hours");
 /// By day and the number of the first, a packed list of accounts.
 pub const ACCOUNTS: TableDefinition<(i64, u32), &[u8]> = TableDefinition::new("accounts");
 
-pub const ALL_MINUTES: u64 = (1 << 60) - 1;
+const ALL_MINUTES: u64 = (1 << 60) - 1;
 const MAX_UNPACKED_BYTES: u64 = 256 << 20;
 
 /// A day of UTC, counted from the Unix epoch.
