@@ -13,6 +13,8 @@ pub enum Verdict {
     Absent,
     /// It returns series that name no node of the cluster.
     Unmatched,
+    /// The server answers, but warns, as it does when its data is partial.
+    Warned,
     Failed,
 }
 
@@ -41,10 +43,10 @@ impl Source {
         let mut findings: Vec<_> = queries.map(|query| finding(query, &frame)).collect();
         let warned = frame.warnings.iter().map(|warning| Finding {
             query: "connection".into(),
-            verdict: Verdict::Failed,
+            verdict: Verdict::Warned,
             required: false,
             detail: format!("the server warns: {warning}"),
-            remedy: None,
+            remedy: Some("read its log; figures may lack a part while this lasts".into()),
         });
         findings.extend(warned);
         findings

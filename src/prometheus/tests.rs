@@ -409,6 +409,20 @@ async fn the_diagnosis_tells_absent_from_unmatched_from_failed() {
     assert!(of("wallWatts").detail.contains("\"10.9.0.1\""));
 }
 
+#[tokio::test]
+async fn a_servers_warning_is_no_failure_and_has_a_remedy() {
+    let reply = r#"{"data":{"result":[]},"warnings":["a store is down"]}"#;
+    let settings = serve(move |_| Some((StatusCode::OK, reply.into()))).await;
+    let source = Source::new(&settings).unwrap();
+    let last = source
+        .diagnose(Timestamp::from_secs(60))
+        .await
+        .pop()
+        .unwrap();
+    assert_eq!(last.verdict, Verdict::Warned);
+    assert!(last.detail.ends_with("a store is down") && last.remedy.is_some());
+}
+
 #[test]
 fn the_selector_narrows_every_metric_of_every_built_in_query() {
     let settings = Settings {

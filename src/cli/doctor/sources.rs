@@ -29,7 +29,7 @@ pub async fn prometheus(source: &prometheus::Source) -> impl Iterator<Item = Che
             prometheus::Verdict::Good => Status::Ok,
             prometheus::Verdict::Failed => Status::Failure,
             _ if finding.required => Status::Failure,
-            prometheus::Verdict::Unmatched => Status::Warning,
+            prometheus::Verdict::Unmatched | prometheus::Verdict::Warned => Status::Warning,
             prometheus::Verdict::Absent => Status::Note,
         },
         detail: format!("{}: {}", finding.query, finding.detail),
