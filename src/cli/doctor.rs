@@ -15,6 +15,7 @@ use super::prometheus_args::PrometheusArgs;
 use super::server_args::{Place, ServerArgs};
 
 #[derive(clap::Args)]
+#[command(after_help = "With --host-root or --prometheus, the server is not checked.")]
 pub struct Args {
     /// Check only the machine whose proc/ and sys/ lie in DIR, as the agent would read it
     #[arg(long, value_name = "DIR")]
@@ -32,9 +33,11 @@ pub struct Args {
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(args: &Args) -> anyhow::Result<()> {
+    let prometheus = args.prometheus.source()?;
     let mut checks = Vec::new();
     let mut machine = args.host_root.as_deref();
-    if machine.is_none() {
+    // A source is checked alone, since that is done before any server is installed.
+    if machine.is_none() && !args.prometheus.is_named() {
         let place = args.server.place().await;
         let elsewhere = check_server(&args.server, place, &mut checks).await;
         // With no sign of a server elsewhere, this may well be a machine that is to be measured.
@@ -45,7 +48,7 @@ pub async fn run(args: &Args) -> anyhow::Result<()> {
     if let Some(root) = machine {
         checks.extend(sources::machine(root, args.libvirt_socket.as_deref()));
     }
-    if let Some(source) = args.prometheus.source()? {
+    if let Some(source) = prometheus {
         checks.extend(sources::prometheus(&source).await);
     }
 

@@ -143,7 +143,7 @@ async fn fetch(source: &Source, range: Range) -> anyhow::Result<Export> {
     progress.finish_and_clear();
     let mut export = recorder.finish().with_context(|| {
         format!(
-            "Prometheus has no node's CPU use from {} to {}; `wattsched doctor` shows what each query finds",
+            "Prometheus has no node's CPU use from {} to {}; `wattsched doctor --prometheus URL` shows what each query finds",
             range.first - STEP,
             range.last()
         )

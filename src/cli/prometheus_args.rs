@@ -21,7 +21,12 @@ pub struct PrometheusArgs {
 }
 
 impl PrometheusArgs {
-    pub fn config(&self) -> anyhow::Result<Config> {
+    /// Whether `--prometheus` gives the URL, and not the server's configuration.
+    pub fn is_named(&self) -> bool {
+        self.prometheus.as_ref().is_some_and(|url| !url.is_empty())
+    }
+
+    fn config(&self) -> anyhow::Result<Config> {
         let url = self
             .prometheus
             .iter()

@@ -258,8 +258,8 @@ impl Live {
         let (beside, instead): (Vec<_>, Vec<_>) = frame.nodes().partition(has_agent);
         let mut troubles = troubles(frame);
         if beside.is_empty() && instead.is_empty() {
-            troubles
-                .push("no node has data; `wattsched doctor` shows what each query finds".into());
+            let advice = "`wattsched doctor --prometheus URL` shows what each query finds";
+            troubles.push(format!("no node has data; {advice}"));
         }
         let may_ingest = self.detail == Detail::Workloads && !self.standing_by;
         let mut wants_workloads = beside.is_empty();

@@ -115,3 +115,13 @@ fn a_wrong_host_root_and_a_wrong_prometheus_fail() {
     assert_eq!(about("server", &output), "");
     assert!(refusal(output).contains("checks failed"));
 }
+
+#[test]
+fn a_named_prometheus_is_checked_alone_and_a_configured_one_beside_the_server() {
+    let server = Server::start("");
+    for (flag, is_alone) in [("--prometheus ", true), ("--set prometheus.url=", false)] {
+        let output = server.run(&format!("doctor -o json {flag}{}", server.url));
+        assert!(about("prometheus", &output).starts_with("failure"));
+        assert_eq!(about("server", &output).is_empty(), is_alone, "{flag}");
+    }
+}
