@@ -1,12 +1,11 @@
 //! `serve` and `export` against a mock of Prometheus. `e2e/suites` has the real one.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use axum::{Form, Json, Router, routing::post};
 use serde_json::{Value, json};
 
-use crate::running::{Server, printed, refusal, sample, wattsched};
+use crate::running::{Server, eventually, printed, refusal, sample, wattsched};
 
 /// Nodes `a` and `b`, each with 2 of 8 threads busy and a BMC that reads 200 W, and a pod on `a`.
 async fn prometheus() -> String {
@@ -55,34 +54,20 @@ async fn prometheus_stands_in_for_a_missing_agent_and_adds_watts_to_a_present_on
             .map(|one| format!("--set prometheus.{one}"))
             .join(" "),
     );
-    let mut seen = Value::Null;
-    for _ in 0..600 {
-        server
-            .post(
-                "/v1/samples",
-                &json!({"samples": [sample("b", &json!({}))]}),
-            )
-            .await;
-        let reply: Value = server.get("/v1/nodes").await.json().await.unwrap();
-        let summary =
-            |node: &Value| json!([node["usage"]["cpuCores"], node["meter"], node["workloads"]]);
-        seen = reply["nodes"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(summary)
-            .collect();
-        if seen
-            == json!([
-                [2.0, "prometheus: ipmi_exporter", 1],
-                [8.0, "prometheus: ipmi_exporter", 0]
-            ])
-        {
-            return;
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-    panic!("{seen}");
+    let meter = "prometheus: ipmi_exporter";
+    let summary =
+        |node: &Value| json!([node["usage"]["cpuCores"], node["meter"], node["workloads"]]);
+    eventually(
+        "a has Prometheus' use, b its own, and both watts",
+        async || {
+            let from_agent = json!({"samples": [sample("b", &json!({}))]});
+            server.post("/v1/samples", &from_agent).await;
+            let reply: Value = server.get("/v1/nodes").await.json().await.unwrap();
+            let seen = reply["nodes"].as_array().unwrap().iter().map(summary);
+            seen.eq([json!([2.0, meter, 1]), json!([8.0, meter, 0])])
+        },
+    )
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

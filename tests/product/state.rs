@@ -1,14 +1,13 @@
 //! The server's state across a shutdown, `kill -9` and a full disk.
 
 use std::process::Command;
-use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::running::{Server, metric, refusal, sample, wattsched};
+use crate::running::{Server, eventually, metric, refusal, sample, wattsched};
 
 const JOULES_PER_SAMPLE: f64 = 2000.0;
 
@@ -27,23 +26,10 @@ fn samples() -> Vec<Value> {
     fields.map(|fields| sample("a", &fields)).collect()
 }
 
-async fn metrics_once(server: &Server, done: impl Fn(&str) -> bool) -> String {
-    for _ in 0..600 {
-        let text = server.metrics().await;
-        if done(&text) {
-            return text;
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
-    panic!("it never came to that:\n{}", server.metrics().await);
-}
-
-async fn exports(server: &Server, samples: f64) -> String {
+async fn exports(server: &Server, samples: f64) {
     let counted = |joules: f64| (joules - samples * JOULES_PER_SAMPLE).abs() < 0.1;
-    metrics_once(server, |text| {
-        metric(text, "node_joules_total").is_some_and(counted)
-    })
-    .await
+    let is_so = async || metric(&server.metrics().await, "node_joules_total").is_some_and(counted);
+    eventually(&format!("{samples} samples are exported"), is_so).await;
 }
 
 fn reported_samples(server: &Server) -> f64 {
@@ -82,19 +68,18 @@ async fn a_shutdown_loses_nothing() {
 
     let server = start(&dir);
     server.ingest(&samples[179..]).await;
-    let text = exports(&server, 180.0).await;
+    exports(&server, 180.0).await;
+    let text = server.metrics().await;
     let workloads = metric(&text, r#"node_joules_total{node="a",part="workloads"}"#);
     assert!(workloads.is_some() && metric(&text, "pod_joules_total") == workloads);
     // The forecast comes with the first refresh.
     let mut forecast = Value::Null;
-    for _ in 0..600 {
+    eventually("there is a forecast", async || {
         let reply = server.get("/v1/nodes/a/forecast").await;
         forecast = reply.json().await.unwrap();
-        if forecast["cpu"].is_object() {
-            break;
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
+        forecast["cpu"].is_object()
+    })
+    .await;
     assert!(forecast["cpu"]["history"].as_array().unwrap().len() >= 5);
 }
 
@@ -126,8 +111,9 @@ async fn a_full_disk_stops_no_scoring_and_loses_nothing_once_it_has_room() {
     };
     prlimit(Some(server.pid()), Resource::Fsize, full).unwrap();
     server.ingest(&samples[60..120]).await;
-    metrics_once(&server, |text| {
-        failing(text) && metric(text, "node_joules_total").is_none()
+    eventually("the failure shows, and the counters do not", async || {
+        let text = server.metrics().await;
+        failing(&text) && metric(&text, "node_joules_total").is_none()
     })
     .await;
     server.ingest(&samples[120..]).await;
