@@ -55,7 +55,8 @@ impl Recorder {
         let nodes: Vec<_> = frame.nodes().collect();
         for index in 0..frame.range.steps {
             for node in &nodes {
-                let Some(sample) = node.training_sample(index) else {
+                let sample = node.training_sample(index);
+                let Some(sample) = sample.filter(|sample| sample.check().is_ok()) else {
                     continue;
                 };
                 let begins = sample.end - STEP;

@@ -513,3 +513,19 @@ async fn an_export_keeps_daemons_out_of_the_workloads_and_in_the_curve() {
         crate::power::catalog(&hardware).at(1.0 / 8.0)
     );
 }
+
+#[tokio::test]
+async fn an_export_leaves_out_samples_that_the_server_would_refuse() {
+    let lines = format!(
+        "{NODE}
+        nodeThreads node=threadless 0
+        nodeCpu node=threadless 1
+        nodeThreads node=vast 8
+        nodeCpu node=vast 1
+        nodeMemory node=vast 1e300"
+    );
+    let mut recorder = Recorder::default();
+    recorder.record(&frame(lines).await);
+    let nodes: Vec<_> = recorder.finish().unwrap().load.into_keys().collect();
+    assert_eq!(nodes, [Name::from("a")]);
+}
