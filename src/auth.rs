@@ -14,11 +14,12 @@ mod static_tokens;
 use std::fmt;
 use std::sync::Arc;
 
-use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
 use serde::Deserialize;
 use tonic::{Code, Status};
+
+use crate::api::json;
 
 pub use guard::{Authenticator, Peer, guard};
 pub use service_accounts::{Review, Reviewer, ServiceAccounts};
@@ -134,31 +135,22 @@ pub enum Denied {
     Unreviewed,
 }
 
-impl Denied {
-    fn codes(&self) -> (Code, StatusCode) {
-        match self {
-            Self::Anonymous | Self::Token(_) => (Code::Unauthenticated, StatusCode::UNAUTHORIZED),
-            Self::Role(..) | Self::OtherNode(..) | Self::NoNode(_) => {
-                (Code::PermissionDenied, StatusCode::FORBIDDEN)
-            }
-            Self::Rate(_) => (Code::ResourceExhausted, StatusCode::TOO_MANY_REQUESTS),
-            Self::Unreviewed => (Code::Unavailable, StatusCode::SERVICE_UNAVAILABLE),
-        }
-    }
-}
-
 impl From<Denied> for Status {
     fn from(denied: Denied) -> Self {
-        Self::new(denied.codes().0, denied.to_string())
+        let code = match denied {
+            Denied::Anonymous | Denied::Token(_) => Code::Unauthenticated,
+            Denied::Role(..) | Denied::OtherNode(..) | Denied::NoNode(_) => Code::PermissionDenied,
+            Denied::Rate(_) => Code::ResourceExhausted,
+            Denied::Unreviewed => Code::Unavailable,
+        };
+        Self::new(code, denied.to_string())
     }
 }
 
 impl IntoResponse for Denied {
     fn into_response(self) -> Response {
-        let (code, status) = self.codes();
-        let body = serde_json::json!({"code": code as i32, "message": self.to_string()});
-        let mut response = (status, Json(body)).into_response();
-        let (name, value) = match status {
+        let mut response = json::failure(&self.into());
+        let (name, value) = match response.status() {
             StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),
             StatusCode::FORBIDDEN => return response,
             _ => (header::RETRY_AFTER, "1"),
@@ -198,5 +190,21 @@ mod tests {
         let reader = Caller::new("reader", &[Role::Read], Nodes::Any);
         assert!(matches!(reader.allow_node("a"), Err(Denied::Role(..))));
         assert_eq!(Caller::default().allow(Role::Read), Err(Denied::Anonymous));
+    }
+
+    #[test]
+    fn a_refusal_says_over_http_what_to_do_next() {
+        for (denied, status, scheme, retry) in [
+            (Denied::Anonymous, 401, true, false),
+            (Denied::NoNode("agent".into()), 403, false, false),
+            (Denied::Rate(1), 429, false, true),
+            (Denied::Unreviewed, 503, false, true),
+        ] {
+            let response = denied.into_response();
+            let has = |name| response.headers().contains_key(name);
+            assert_eq!(response.status(), status);
+            assert_eq!(has(header::WWW_AUTHENTICATE), scheme, "{status}");
+            assert_eq!(has(header::RETRY_AFTER), retry, "{status}");
+        }
     }
 }

@@ -11,7 +11,7 @@ use tonic::Status;
 
 use super::rate::RateLimit;
 use super::{Caller, Denied, Digest, Nodes, ServiceAccounts, StaticTokens};
-use crate::units::Timestamp;
+use crate::telemetry::now;
 
 /// The other end of a connection.
 #[derive(Clone)]
@@ -25,7 +25,6 @@ pub struct Authenticator {
     tokens: Arc<StaticTokens>,
     service_accounts: Option<Arc<ServiceAccounts>>,
     rate: RateLimit<Sender>,
-    clock: fn() -> Timestamp,
 }
 
 /// All agents share a service account, so the node tells them apart.
@@ -40,13 +39,11 @@ impl Authenticator {
         tokens: Arc<StaticTokens>,
         service_accounts: Option<ServiceAccounts>,
         requests_per_second: u32,
-        clock: fn() -> Timestamp,
     ) -> Self {
         Self {
             tokens,
             service_accounts: service_accounts.map(Arc::new),
             rate: RateLimit::new(requests_per_second),
-            clock,
         }
     }
 
@@ -71,10 +68,7 @@ impl Authenticator {
         let digest = Digest::of(token);
         match (self.tokens.caller(digest), &self.service_accounts) {
             (Some(caller), _) => Ok(caller),
-            (None, Some(accounts)) => {
-                let now = (self.clock)();
-                accounts.caller(token, digest, peer.address, now).await
-            }
+            (None, Some(accounts)) => accounts.caller(token, digest, peer.address, now()).await,
             (None, None) => Err(Denied::Token("is not known")),
         }
     }

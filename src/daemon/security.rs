@@ -43,12 +43,7 @@ impl Security {
                 Some(ServiceAccounts::new(&config.auth, Box::new(reviews)))
             };
             let rate = config.limits.requests_per_second.get();
-            security.authenticator = Some(Authenticator::new(
-                tokens,
-                accounts,
-                rate,
-                crate::telemetry::now,
-            ));
+            security.authenticator = Some(Authenticator::new(tokens, accounts, rate));
         }
         if let Some(identity) = config.tls.identity().await? {
             let mut tls = tls::Renewing::new(identity, config.tls.client_ca_file.clone())?;

@@ -3,13 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&[&str]; 9] = [
+const LAYERS: [&[&str]; 10] = [
     &["units", "numeric"],
     &["power", "forecast", "cluster"],
     &["placement"],
     &["engine"],
     &["simulate"],
-    &["api", "pod", "auth", "telemetry"],
+    &["api", "pod", "telemetry"],
+    &["auth"],
     &[
         "grpc",
         "extender",
