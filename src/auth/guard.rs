@@ -109,10 +109,8 @@ pub async fn guard(
 fn is_open(method: &Method, path: &str) -> bool {
     match *method {
         Method::GET | Method::HEAD => {
-            matches!(
-                path,
-                "/" | "/healthz" | "/readyz" | "/metrics" | "/favicon.ico"
-            ) || path.starts_with("/static/")
+            matches!(path, "/" | "/healthz" | "/readyz" | "/metrics")
+                || path.starts_with("/static/")
         }
         Method::POST => path == "/grpc.health.v1.Health/Check",
         _ => false,
