@@ -8,7 +8,8 @@
 mod annotate;
 mod backoff;
 mod certificates;
-pub mod forward;
+mod error;
+mod forward;
 mod lease;
 pub mod lookup;
 pub mod release;

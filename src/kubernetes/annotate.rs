@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::backoff::{Backoff, Outcome};
-use super::lookup::Error;
+use super::error::Error;
 use super::roster::{Figure, Reading, Roster, Write};
 use crate::engine::Engine;
 use crate::pod::annotation;

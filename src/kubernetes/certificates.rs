@@ -16,6 +16,7 @@ use serde::Deserialize;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+use super::error;
 use crate::telemetry;
 use crate::units::Timestamp;
 use authority::Authority;
@@ -40,8 +41,8 @@ pub struct SecretSettings {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot {0} {1}: {2}")]
-    Api(&'static str, String, Box<kube::Error>),
+    #[error(transparent)]
+    Api(error::Error),
     #[error("the Kubernetes API does not answer")]
     Timeout,
     #[error("the Secret {0} has no {1}")]
@@ -175,6 +176,7 @@ fn text(secret: &Secret, key: &str) -> Option<String> {
     (!bytes.is_empty()).then(|| String::from_utf8_lossy(bytes).into_owned())
 }
 
-fn failed(action: &'static str, name: &str) -> impl FnOnce(kube::Error) -> Error {
-    move |error| Error::Api(action, name.into(), error.into())
+fn failed(action: &str, name: &str) -> impl FnOnce(kube::Error) -> Error {
+    let during = error::Error::during(format!("{action} {name}"));
+    |error| Error::Api(during(error))
 }

@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::lookup::Error;
+use super::error::Error;
 use super::settings::LeaseSettings;
 
 /// How long a holder may be silent before a rival takes over.

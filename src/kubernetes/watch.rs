@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use tokio::sync::oneshot;
 
-use super::lookup::Error;
+use super::error::Error;
 use super::roster::Roster;
 use crate::cluster::{self, Labels, Name};
 use crate::engine::Engine;
