@@ -178,7 +178,9 @@ impl Token {
             return Ok(header.clone());
         }
         let bytes = self.source.read()?;
-        let token = bytes.trim_ascii();
+        // The server ignores a byte-order mark in its own copy of the file.
+        let token = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let token = token.trim_ascii();
         let mut header = AsciiMetadataValue::try_from([b"Bearer ", token].concat())
             .ok()
             .filter(|_| !token.is_empty())
@@ -207,6 +209,15 @@ mod tests {
         assert_eq!(replicas.current().url.to_string(), urls[1]);
         replicas.fail_over(replicas.current());
         assert_eq!(replicas.current().url.to_string(), urls[0]);
+    }
+
+    #[test]
+    fn a_token_file_may_come_from_a_windows_editor() {
+        let token = Token {
+            source: Material::Inline("\u{feff}secret\r\n".into()),
+            cached: Mutex::new(None),
+        };
+        assert_eq!(token.header().unwrap(), "Bearer secret");
     }
 
     #[tokio::test]
