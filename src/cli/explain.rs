@@ -117,6 +117,11 @@ fn choose(found: Vec<Explanation>) -> Option<Explanation> {
 
 fn text(Explanation { replica, decision }: &Explanation, wide: bool) -> String {
     let workload = decision.workload.clone().unwrap_or_default();
+    let name = match (&*workload.namespace, &*workload.name) {
+        (_, "") => workload.id,
+        ("", name) => name.to_owned(),
+        (namespace, name) => format!("{namespace}/{name}"),
+    };
     let time = decision.time.map(|time| api::timestamp(time).to_string());
     let how = if decision.shadow {
         "in shadow: it was placed without asking"
@@ -124,10 +129,7 @@ fn text(Explanation { replica, decision }: &Explanation, wide: bool) -> String {
         "at a scheduler's request"
     };
     let facts = [
-        (
-            "Workload",
-            format!("{}/{}", workload.namespace, workload.name),
-        ),
+        ("Workload", name),
         ("Owner", workload.owner),
         (
             "Ranked",
@@ -207,6 +209,12 @@ mod tests {
             noted("asked", "a", 1, false),
         ];
         assert_eq!(choose(found).unwrap().replica, "asked");
+    }
+
+    #[test]
+    fn a_workload_without_a_name_goes_by_its_id() {
+        let text = text(&noted("replica", "uid-1", 1, false), false);
+        assert!(text.starts_with("Workload:     uid-1\n"), "{text}");
     }
 
     #[test]
