@@ -147,6 +147,5 @@ async fn forwarded(release: &Release, pod: String, mut target: Target) -> anyhow
 }
 
 async fn is_listening(url: &ServerUrl) -> bool {
-    let url = url.to_string();
-    (TcpStream::connect(url.trim_start_matches("http://")).await).is_ok()
+    TcpStream::connect((url.host(), url.port())).await.is_ok()
 }

@@ -3,7 +3,7 @@
 const TIMEOUT_MS = 15_000;
 const TOKEN_KEY = "wattsched.token";
 
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;

@@ -14,7 +14,7 @@ const formats = [0, 1, 2].map(
 export const whole = (value) => formats[0].format(value);
 
 /** Three digits or so. */
-export function figure(value) {
+function figure(value) {
   const size = Math.abs(value);
   return formats[size < 0.005 || size >= 99.95 ? 0 : size >= 9.995 ? 1 : 2].format(value);
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use reqwest::{Certificate, Client, Identity, RequestBuilder, StatusCode};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -350,7 +350,7 @@ async fn a_request_under_way_is_answered_at_shutdown() {
         ),
     );
     assert_eq!(status_line(&mut stream), "HTTP/1.1 100");
-    kill_process(Pid::from_child(&server.child), Signal::TERM).unwrap();
+    kill_process(server.pid(), Signal::TERM).unwrap();
     eventually("the shutdown is logged", async || {
         server.has_logged("shutting down")
     })
