@@ -11,7 +11,7 @@ use crate::units::Watts;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Settings {
-    /// Whether to talk to a cluster at all. Finding a kubeconfig is not enough.
+    /// Whether to watch a cluster. Finding a kubeconfig is not enough.
     pub enabled: bool,
     pub lease: LeaseSettings,
     pub annotations: AnnotationSettings,
