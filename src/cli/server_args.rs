@@ -61,7 +61,7 @@ impl ServerArgs {
 
     pub async fn cluster(&self) -> anyhow::Result<Cluster> {
         let opened = Cluster::open(self.kubeconfig.as_deref(), self.context.as_deref()).await;
-        if self.means_cluster() || self.connect.is_set() {
+        if opened.is_ok() || self.means_cluster() || self.place().await != Place::Cluster {
             return Ok(opened?);
         }
         opened.context("found no cluster; to use a server without one, start it or give --server")
