@@ -42,6 +42,9 @@ holds() { jq -en "$1" >/dev/null; }
 # near FOUND EXPECTED TOLERANCE: the last as a fraction of EXPECTED.
 near() { holds "(($1) / ($2) - 1 | fabs) <= $3"; }
 
+# gives FILTER: the JSON on standard input gives something true. Plain `jq -e` can pass on no input.
+gives() { jq -en "input | $1"; }
+
 # prints TEXT COMMAND...: the command succeeds, and its whole output is TEXT.
 prints() {
   local output
@@ -112,6 +115,25 @@ make_nodes() {
       metadata: {name: ., labels: {e2e: "made-up", "kubernetes.io/hostname": .}},
       status: {capacity: $size, allocatable: $size, conditions: [{type: "Ready", status: "True"}]}}]}' \
     --args "${@:3}" | kubectl create --validate=false -f - >/dev/null
+}
+
+# busybox_pod NAME SCRIPT [SPEC] [CONTAINER]: prints a pod for the real kubelet, labelled app=NAME. The
+# last two are JSON to add to its spec and to its container.
+busybox_pod() {
+  jq -n --arg name "$1" --arg script "$2" --argjson spec "${3:-null}" --argjson container "${4:-null}" '{
+    apiVersion: "v1", kind: "Pod", metadata: {name: $name, labels: {app: $name}},
+    spec: ({terminationGracePeriodSeconds: 0, containers: [
+      {name: "main", image: "localhost/busybox:e2e", command: ["sh", "-c", $script]} + $container]} + $spec)}'
+}
+
+# has_bound APP COUNT: that many pods labelled app=APP have a node.
+has_bound() { (($(kubectl get pods -l "app=$1" --field-selector spec.nodeName!= -o name | wc -l) == $2)); }
+
+# placed APP COUNT: waits for that, and prints how many each node got, as JSON.
+placed() {
+  eventually 120 has_bound "$1" "$2" &&
+    kubectl get pods -l "app=$1" -o json |
+    jq -c '[.items[].spec.nodeName] | group_by(.) | map({(.[0]): length}) | add'
 }
 
 # program_image NAME:TAG PROGRAM [CONFIG]: an image of PROGRAM and its libraries, for the real

@@ -10,9 +10,9 @@ plugin() { PATH=$WORK/plugins:$PATH kubectl wattsched "$@"; }
 
 check "top pods gives the pod's watts" matches '^busy +[0-9.]+ +catalog +wall$' plugin top pods
 check "top pods takes kubectl's flags, before the subcommand too" \
-  matches '^default +busy +main +[0-9.]+ .* real-0 ' plugin -n other top pods -A -l group=busy --containers -o wide
-check "top pods leaves out what a selector does not match" matches '^No pods found' plugin top pods -l group=none
-check "top pods --live finds the server" matches '^busy +[0-9.]+ +[0-9.]+ +[0-9]+Mi' plugin top pods --live -l group=busy
+  matches '^default +busy +main +[0-9.]+ .* real-0 ' plugin -n other top pods -A -l app=busy --containers -o wide
+check "top pods leaves out what a selector does not match" matches '^No pods found' plugin top pods -l app=none
+check "top pods --live finds the server" matches '^busy +[0-9.]+ +[0-9.]+ +[0-9]+Mi' plugin top pods --live -l app=busy
 check "top namespaces sums the pods" matches '^default +[0-9.]+ +[0-9]+% +1/1' plugin top namespaces
 check "top nodes takes a selector" matches '^real-0 +[0-9.]+ .* fresh$' plugin top nodes -l kubernetes.io/hostname=real-0
 check "score ranks the node" eventually 20 matches '^real-0 +100 ' plugin score --cpu 10m --memory 16Mi

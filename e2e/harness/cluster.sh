@@ -50,17 +50,9 @@ ready() {
   return 1
 }
 
-new_key() { openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 7 "$@" 2>/dev/null; }
-
-# certificate NAME SUBJECT [ALTERNATIVE_NAMES]
-certificate() {
-  new_key -subj "$2" -CA "$PKI/ca.crt" -CAkey "$PKI/ca.key" -addext basicConstraints=CA:FALSE \
-    ${3:+-addext "subjectAltName=$3"} -keyout "$PKI/$1.key" -out "$PKI/$1.crt"
-}
-
 # kubeconfig NAME SUBJECT
 kubeconfig() {
-  certificate "$1" "$2"
+  certificate "$PKI/$1" "$2" "$PKI/ca"
   cat >"$CLUSTER/$1.kubeconfig" <<END
 apiVersion: v1
 kind: Config
@@ -94,9 +86,9 @@ control_plane() {
   shift 2
   port=$(free_port) clients=http://127.0.0.1:$(free_port) peers=http://127.0.0.1:$(free_port)
   API=https://$address:$port
-  new_key -subj /CN=e2e -keyout "$PKI/ca.key" -out "$PKI/ca.crt"
+  certificate "$PKI/ca" /CN=e2e
   openssl genrsa -out "$PKI/accounts.key" 2048 2>/dev/null
-  certificate apiserver /CN=kube-apiserver "IP:$address,IP:10.96.0.1,DNS:kubernetes.default.svc"
+  certificate "$PKI/apiserver" /CN=kube-apiserver "$PKI/ca" "IP:$address,IP:10.96.0.1,DNS:kubernetes.default.svc"
   kubeconfig admin /O=system:masters/CN=admin
   kubeconfig scheduler /CN=system:kube-scheduler
   kubeconfig controllers /CN=system:kube-controller-manager

@@ -27,6 +27,14 @@ free_port() {
 # has_ended PID
 has_ended() { [[ ! -e /proc/$1 ]] || grep -qs '^State:.Z' "/proc/$1/status"; }
 
+# certificate FILE SUBJECT [ISSUER [ALTERNATIVE_NAMES]]: makes FILE.key and FILE.crt. ISSUER is the
+# FILE of an authority; without it, this makes one.
+certificate() {
+  openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 7 -subj "$2" \
+    ${3:+-CA "$3.crt" -CAkey "$3.key" -addext basicConstraints=CA:FALSE} \
+    ${4:+-addext "subjectAltName=$4"} -keyout "$1.key" -out "$1.crt" 2>/dev/null
+}
+
 # load_image NAME:TAG ROOTFS [CONFIG]: gives the kubelet an image of that folder, without a builder.
 # CONFIG is JSON, such as {"Entrypoint":["/bin/sh"],"User":"65532"}.
 load_image() {

@@ -124,7 +124,7 @@ END
 start_kubelet() {
   kubeconfig kubelet "/O=system:nodes/CN=system:node:$NODE"
   kubeconfig proxy /CN=system:kube-proxy
-  certificate kubelet-serving "/CN=$NODE" "IP:$NODE_IP,DNS:$NODE"
+  certificate "$PKI/kubelet-serving" "/CN=$NODE" "$PKI/ca" "IP:$NODE_IP,DNS:$NODE"
   cat >"$CLUSTER/kubelet.yaml" <<END
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration

@@ -78,9 +78,6 @@ call() {
     "https://$name:7420$3"
 }
 
-# gives FILTER: the JSON on standard input gives something true. Plain `jq -e` can pass on no input.
-gives() { jq -en "input | $1"; }
-
 # shows SERVICE PATH FILTER: the jq filter gives something true of the reply.
 shows() { call "$1" "$READER" "$2" | gives "$3"; }
 
@@ -90,32 +87,22 @@ sample() {
     hardware: {threads: 16, memoryBytes: 64e9}, usage: {cpuCores: 0.1, memoryBytes: 1e9}}]}'
 }
 
-# pod NAME [COMMAND]: one that names our scheduler.
-pod() {
-  jq -n --arg name "$1" --arg command "${2:-sleep 3600}" '{apiVersion: "v1", kind: "Pod",
-    metadata: {name: $name, labels: {group: ($name | sub("-[0-9]+$"; ""))}},
-    spec: {schedulerName: "wattsched", terminationGracePeriodSeconds: 0,
-      containers: [{name: "main", image: "localhost/busybox:e2e", command: ["sh", "-c", $command]}]}}'
-}
+# pod NAME [SCRIPT]: one that names our scheduler.
+pod() { busybox_pod "$1" "${2:-sleep 3600}" '{"schedulerName": "wattsched"}'; }
 
 # pod_is NAME FILTER
 pod_is() { kubectl get pod "$1" -o json | gives "$2" >/dev/null; }
 
-# all_placed GROUP COUNT
-all_placed() {
-  kubectl get pods -l "group=$1" -o json | gives "[.items[] | select(.spec.nodeName)] | length == $2"
-}
-
-# schedules GROUP COUNT: creates pods for the made-up nodes, and waits until all are placed.
+# schedules APP COUNT: creates pods for the made-up nodes, and waits until all are placed.
 schedules() {
   pod "$1" | jq --argjson count "$2" '{apiVersion: "v1", kind: "List", items: [range($count) as $i |
     .metadata.name += "-\($i)" | .spec += {nodeSelector: {e2e: "made-up"}, tolerations: [{operator: "Exists"}]}]}' |
-    kubectl create --validate=false -f - >/dev/null && eventually 120 all_placed "$1" "$2"
+    kubectl create --validate=false -f - >/dev/null && eventually 120 has_bound "$1" "$2"
 }
 
 # is_consulted SERVICE: the scheduler asks this server about a new pod.
 is_consulted() {
-  local group=probe$SRANDOM
-  schedules "$group" 1 && kubectl delete pod "$group-0" --force --wait=false &&
-    shows "$1" "/v1/decisions?name=$group-0" 'any(.decisions[]; .shadow | not)'
+  local app=probe$SRANDOM
+  schedules "$app" 1 && kubectl delete pod "$app-0" --force --wait=false &&
+    shows "$1" "/v1/decisions?name=$app-0" 'any(.decisions[]; .shadow | not)'
 }

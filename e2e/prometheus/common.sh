@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the Prometheus suites share.
+# For suites that run a real Prometheus.
 
 # start_prometheus CONFIG [FLAG...]: sets PROMETHEUS to its host and port.
 start_prometheus() {
@@ -13,7 +13,7 @@ start_prometheus() {
 json() {
   local output
   output=$("${@:2}") && echo "$output" &&
-    jq -en "def near(\$to; \$by): (. - \$to | fabs) <= \$by * \$to; input | $1" <<<"$output"
+    gives "def near(\$to; \$by): (. - \$to | fabs) <= \$by * \$to; $1" <<<"$output"
 }
 
 # node_is NAME FILTER, workload_is NAME FILTER: as the server reports them.

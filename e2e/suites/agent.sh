@@ -6,15 +6,10 @@ source e2e/lib.sh
 
 MIB=1048576
 
-# pod NAME SCRIPT [SPEC] [CONTAINER]: the last two are JSON to merge in.
+# pod NAME SCRIPT [SPEC] [CONTAINER]: runs a busybox_pod once, with a volume at /disk.
 pod() {
-  jq -n --arg name "$1" --arg script "$2" --argjson spec "${3:-null}" --argjson container "${4:-null}" '{
-    apiVersion: "v1", kind: "Pod", metadata: {name: $name},
-    spec: ({terminationGracePeriodSeconds: 0, restartPolicy: "Never",
-      volumes: [{name: "disk", emptyDir: {}}],
-      containers: [{name: "main", image: "localhost/busybox:e2e", imagePullPolicy: "Never",
-        command: ["sh", "-c", $script], volumeMounts: [{name: "disk", mountPath: "/disk"}]} + $container]
-    } + $spec)}' | kubectl create -f - >/dev/null
+  busybox_pod "$@" | jq '.spec += {restartPolicy: "Never", volumes: [{name: "disk", emptyDir: {}}]} |
+    .spec.containers[0].volumeMounts = [{name: "disk", mountPath: "/disk"}]' | kubectl create -f - >/dev/null
 }
 field() { kubectl get pod "$1" -o "jsonpath={$2}"; }
 # figure POD FILTER: from the pod's part of the sample, in which $seconds is the interval.

@@ -3,14 +3,11 @@
 # needs: kubelet
 source e2e/lib.sh
 
-# pod NAMESPACE NAME SCRIPT: a manifest, whose container "work" runs the script beside an idle one.
+# pod NAME SCRIPT: a manifest, whose container "work" runs the script beside an idle one.
 pod() {
-  jq -n --arg namespace "$1" --arg name "$2" --arg script "$3" '
-    {image: "localhost/busybox:e2e", resources: {requests: {cpu: "10m"}, limits: {cpu: "500m"}}} as $container | {
-      apiVersion: "v1", kind: "Pod", metadata: {namespace: $namespace, name: $name, annotations: {theirs: "kept"}},
-      spec: {terminationGracePeriodSeconds: 0, containers: [
-        $container + {name: "work", command: ["sh", "-c", $script], resources: {requests: {cpu: "500m"}, limits: {cpu: "500m"}}},
-        $container + {name: "rest", command: ["sleep", "3600"]}]}}'
+  busybox_pod "$1" "$2" null '{"name": "work", "resources": {"limits": {"cpu": "500m"}}}' |
+    jq '.metadata.annotations.theirs = "kept" |
+      .spec.containers += [.spec.containers[0] | {name: "rest", image, command: ["sleep", "3600"]}]'
 }
 
 # shown POD KEY [NAMESPACE]: an annotation of ours; fails if there is none.
@@ -41,12 +38,12 @@ defer kubectl delete lease wattsched
 eventually 30 kubectl get serviceaccount default -n guarded >/dev/null
 
 {
-  pod default busy 'until [ -e /tmp/stop ]; do :; done; sleep 3600'
-  pod default idle 'sleep 3600'
-  pod excluded private 'sleep 3600' | jq 'del(.spec.containers[0])'
-  pod guarded denied 'sleep 3600' | jq 'del(.spec.containers[0])'
+  pod busy 'until [ -e /tmp/stop ]; do :; done; sleep 3600'
+  pod idle 'sleep 3600'
 } | kubectl create -f - >/dev/null
-pod default static 'sleep 3600' | jq 'del(.spec.containers[0])' >"$CLUSTER/static-pods/static.json"
+busybox_pod private 'sleep 3600' | kubectl create -n excluded -f - >/dev/null
+busybox_pod denied 'sleep 3600' | kubectl create -n guarded -f - >/dev/null
+busybox_pod static 'sleep 3600' >"$CLUSTER/static-pods/static.json"
 defer rm "$CLUSTER/static-pods/static.json"
 kubectl wait --for=condition=Ready pod/busy pod/idle --timeout=120s >/dev/null
 
@@ -65,8 +62,9 @@ stands_out() { holds "$(shown busy watts) > 0.1 and $(shown busy watts) > 10 * $
 check "the busy pod shows over ten times the idle pod's watts" eventually 60 stands_out
 kubectl get pods -o 'custom-columns=POD:.metadata.name,WATTS:.metadata.annotations.wattsched\.io/watts' | sed 's/^/    /'
 
+# shellcheck disable=SC2016
 containers_add_up() {
-  kubectl get pod busy -o json | jq -en 'input | .metadata.annotations | (."wattsched.io/watts" | tonumber) as $pod
+  kubectl get pod busy -o json | gives '.metadata.annotations | (."wattsched.io/watts" | tonumber) as $pod
     | ."wattsched.io/container-watts" | fromjson
     | keys == ["rest", "work"] and .work > 10 * .rest and (add - $pod | fabs) < 0.02 + 0.05 * $pod'
 }
@@ -77,7 +75,7 @@ check "the figure states its time" holds "now - (\"$(shown busy updated)\" | fro
 check "other annotations are untouched" prints kept kubectl get pod busy -o 'jsonpath={.metadata.annotations.theirs}'
 check "a static pod is annotated" eventually 60 shown static-real-0 watts
 check "a namespace that denies the patch is backed off from" eventually 60 grep 'cannot annotate.*guarded.*pause=10s' "$WORK/first.log"
-measured() { api "/v1/workloads?namespace=$1" | jq -en 'input | .total == 1'; }
+measured() { api "/v1/workloads?namespace=$1" | gives '.total == 1'; }
 check "a pod in an excluded namespace is measured" eventually 30 measured excluded
 check "but it is not annotated" refuses null shown private watts excluded
 check "the second replica does not lead" prints false leads "$SECOND"

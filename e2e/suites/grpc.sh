@@ -20,7 +20,7 @@ grpc() { grpcurl -plaintext ${2:+-d "$2"} "${SERVER#http://}" "$1"; }
 score() { grpc wattsched.v1.PlacementService/Score "$1"; }
 ranking_holds() {
   score '{"workload": {"requests": {"cpuCores": 2}}, "nodes": ["thirsty", "lean", "unknown"], "explain": true}' |
-    jq -en "input.scores | map({key: .node, value: .}) | from_entries | $1"
+    gives ".scores | map({key: .node, value: .}) | from_entries | $1"
 }
 
 trace lean 60 4

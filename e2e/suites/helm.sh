@@ -61,7 +61,7 @@ while IFS=: read -r what patch; do
   check "the server may not $what" refuses 'nothing but annotations' patch_as_server "$patch"
 done <<'END'
 replace an image: {"spec": {"containers": [{"name": "main", "image": "other"}]}}
-change a label: {"metadata": {"labels": {"group": "other"}}}
+change a label: {"metadata": {"labels": {"app": "other"}}}
 add a finalizer: {"metadata": {"finalizers": ["example.com/hold"]}}
 add an owner: {"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": "n", "uid": "u"}]}}
 add another annotation: {"metadata": {"annotations": {"example.com/new": "1"}}}
@@ -128,24 +128,24 @@ deploy() {
     metadata: {name: .metadata.name}, spec: {replicas: $replicas, selector: {matchLabels: .metadata.labels},
     template: {metadata: {labels: .metadata.labels}, spec: (.spec + {nodeSelector: {e2e: "made-up"}} + $more |
       .containers[0].resources.requests = {cpu: "500m", memory: "256Mi"})}}}' | kubectl create -f - >/dev/null &&
-    eventually 90 all_placed "$1" "$2" >/dev/null &&
-    kubectl get pods -l "group=$1" -o json |
-    jq -r '[.items[].spec.nodeName] | group_by(.) | map("\(.[0])=\(length)") | join(" ")'
+    placed "$1" "$2"
 }
 spread() {
-  jq -nc --arg group "$1" --arg key "$2" --arg otherwise "$3" '{topologySpreadConstraints: [{maxSkew: 1,
-    topologyKey: $key, whenUnsatisfiable: $otherwise, labelSelector: {matchLabels: {group: $group}}}]}'
+  jq -nc --arg app "$1" --arg key "$2" --arg otherwise "$3" '{topologySpreadConstraints: [{maxSkew: 1,
+    topologyKey: $key, whenUnsatisfiable: $otherwise, labelSelector: {matchLabels: {app: $app}}}]}'
 }
 check "the scheduler consults the server" eventually 120 is_consulted wattsched
-check "replicas go to the thrifty nodes, evenly over the zones as they ask" prints "thrifty-east=4 thrifty-west=4" \
+check "replicas go to the thrifty nodes, evenly over the zones as they ask" \
+  prints '{"thrifty-east":4,"thrifty-west":4}' \
   deploy zonal 8 "$(spread zonal topology.kubernetes.io/zone DoNotSchedule)"
-check "a soft spread over nodes outranks energy" prints "hungry-east=1 hungry-west=1 thrifty-east=1 thrifty-west=1" \
+check "a soft spread over nodes outranks energy" \
+  prints '{"hungry-east":1,"hungry-west":1,"thrifty-east":1,"thrifty-west":1}' \
   deploy wide 4 "$(spread wide kubernetes.io/hostname ScheduleAnyway)"
 
 ours get configmap wattsched-scheduler -o 'jsonpath={.data.config\.yaml}' |
   sed -n '/^profiles:/,$ {s/schedulerName: .*/schedulerName: default-scheduler/; p}' >"$WORK/own-scheduler.yaml"
 cluster scheduler "$WORK/own-scheduler.yaml"
-check "the cluster's own scheduler can use the control plane's extender" matches '^(thrifty-[a-z]+=[0-9] ?)+$' \
+check "the cluster's own scheduler can use the control plane's extender" matches '^\{("thrifty-[a-z]+":[0-9],?)+\}$' \
   deploy own 8 '{"schedulerName": "default-scheduler"}'
 
 # scheduler_in NAMESPACE: the scheduler that a plain pod would get there.
@@ -185,10 +185,8 @@ check "the server learns a power curve and a history" eventually 60 has_learned
 
 # A certificate from elsewhere, as cert-manager would keep it.
 issue_secret() {
-  local new=(openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes)
-  "${new[@]}" -subj /CN=outside -keyout "$WORK/ca.key" -out "$WORK/ca.crt" 2>/dev/null
-  "${new[@]}" -subj /CN=server -CA "$WORK/ca.crt" -CAkey "$WORK/ca.key" -addext basicConstraints=CA:FALSE \
-    -addext "subjectAltName=DNS:wattsched.$NAMESPACE.svc" -keyout "$WORK/tls.key" -out "$WORK/tls.crt" 2>/dev/null
+  certificate "$WORK/ca" /CN=outside
+  certificate "$WORK/tls" /CN=server "$WORK/ca" "DNS:wattsched.$NAMESPACE.svc"
   ours create secret generic outside --from-file="$WORK"/{ca.crt,tls.crt,tls.key} --dry-run=client -o yaml |
     ours apply -f - >/dev/null
 }

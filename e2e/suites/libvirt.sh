@@ -91,7 +91,7 @@ check "its memory is virsh's within 5%" near "$(figure .memoryBytes)" "$(total b
 
 start_server server
 start agent wattsched agent --server "$SERVER" --node-name compute-1 --interval 1s --libvirt-socket "$SOCKET"
-vm() { api /v1/workloads | jq -en "input | .workloads[] | select(.workload.id == \"$UUID\") | $1"; }
+vm() { api /v1/workloads | gives ".workloads[] | select(.workload.id == \"$UUID\") | $1"; }
 check "the server hears of it, with its flavor" eventually 30 vm '.workload.type == "m1.energy"'
 
 inside sh -c 'xargs kill -KILL </run/libvirtd.pid'

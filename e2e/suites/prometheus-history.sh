@@ -16,15 +16,8 @@ now=$(date +%s)
 promtool tsdb create-blocks-from openmetrics --max-block-duration=500h "$WORK/history.txt" "$WORK/tsdb" >/dev/null
 
 # It asks for TLS, a client certificate and a password, and refuses a day of pods in one query.
-certificate() {
-  openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj "/CN=$1" \
-    -keyout "$WORK/$1.key" -out "$WORK/$1.crt" "${@:2}" 2>/dev/null
-}
-certificate ca
-for name in server client; do
-  certificate "$name" -CA "$WORK/ca.crt" -CAkey "$WORK/ca.key" \
-    -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1
-done
+certificate "$WORK/ca" /CN=ca
+for name in server client; do certificate "$WORK/$name" "/CN=$name" "$WORK/ca" IP:127.0.0.1; done
 echo e2e-password >"$WORK/password"
 cat >"$WORK/web.yaml" <<'END'
 tls_server_config:

@@ -5,17 +5,11 @@
 source e2e/lib.sh
 source e2e/prometheus/common.sh
 
-# pod NAME SPEC SCRIPT
-pod() {
-  jq -n --arg name "$1" --argjson spec "$2" --arg script "$3" '{
-    apiVersion: "v1", kind: "Pod", metadata: {name: $name},
-    spec: ($spec + {nodeName: "real-0", terminationGracePeriodSeconds: 0, containers: [{
-      name: "main", image: "localhost/busybox:e2e", imagePullPolicy: "Never",
-      command: ["sh", "-c", $script], resources: {limits: {cpu: "200m"}}}]})}' | kubectl create -f - >/dev/null
-}
-pod busy '{}' 'while :; do :; done'
-pod talker '{}' 'ping -q -s 10000 10.88.0.1'
-pod on-host '{"hostNetwork": true}' 'sleep 1000'
+# pod NAME SCRIPT [SPEC]
+pod() { busybox_pod "$1" "$2" "${3:-}" '{"resources": {"limits": {"cpu": "200m"}}}' | kubectl create -f - >/dev/null; }
+pod busy 'while :; do :; done'
+pod talker 'ping -q -s 10000 10.88.0.1'
+pod on-host 'sleep 1000' '{"hostNetwork": true}'
 
 # As a plain install labels them, the two targets share only their address.
 exporter=10.88.0.1:$(free_port)

@@ -19,20 +19,11 @@ power:
 END
 echo '[]' >"$WORK/running.json"
 
-has_bound() { (($(kubectl get pods -l "app=$1" --field-selector spec.nodeName!= -o name | wc -l) == $2)); }
-
-# placed APP COUNT: waits for that many to be bound, and prints how many each node got, as JSON.
-placed() {
-  eventually 60 has_bound "$1" "$2" &&
-    kubectl get pods -l "app=$1" -o json |
-    jq -c '[.items[].spec.nodeName] | group_by(.) | map({(.[0]): length}) | add'
-}
-
 # try APP COUNT [SPEC]: where such pods go. They are removed again.
 try() { make_pods "$1" "$2" 500m "${3:-}" && placed "$1" "$2" && remove_pods "$1"; }
 
 # goes FILTER APP COUNT [SPEC]: the jq filter holds for where such pods go.
-goes() { try "${@:2}" | tee /dev/stderr | jq -en "input | $1"; }
+goes() { try "${@:2}" | tee /dev/stderr | gives "$1"; }
 
 # Sends each node's sample: one core of its own, and the pods in running.json.
 send_samples() {
@@ -41,7 +32,7 @@ send_samples() {
       node: $node, "end": $time, seconds: 1, hardware: {threads: $threads, memoryBytes: 128e9},
       usage: {cpuCores: ([1 + $each * ($here | length), $threads] | min), memoryBytes: 4e9},
       workloads: [$here[] | {id, usage: {cpuCores: $each, memoryBytes: 1e7}}]}]}' \
-    "$WORK/running.json" --args "${NODES[@]}" | api /v1/samples @- | jq -en "input | .accepted == ${#NODES[@]}" >/dev/null
+    "$WORK/running.json" --args "${NODES[@]}" | api /v1/samples @- | gives ".accepted == ${#NODES[@]}" >/dev/null
 }
 
 ranking() { api /v1/score '{"workload": {"requests": {"cpuCores": 0.5}}, "allNodes": true, "explain": true}'; }
@@ -64,7 +55,7 @@ serve server
 
 check "wattsched ranks the frugal node first" frugal_ranks_first
 check "control: without the extender, no pod goes there" goes '.frugal == null' control 6
-shadow_differs() { api /v1/fleet | jq -en 'input | .shadow | .placements == 6 and (.agreed // 0) == 0 and .wattsDifference > 0'; }
+shadow_differs() { api /v1/fleet | gives '.shadow | .placements == 6 and (.agreed // 0) == 0 and .wattsDifference > 0'; }
 check "those placements are noted as shadow decisions" eventually 10 shadow_differs
 
 # A busy test machine must not pass for a frozen server.
@@ -137,7 +128,7 @@ burst() {
 
 burst
 check "a burst of 100 pods overloads no node ($BUSIEST of $THREADS cores)" holds "$BUSIEST <= $THREADS"
-check "the burst still fills the frugal node" jq -en 'input | .frugal >= 40' "$WORK/burst.json"
+check "the burst still fills the frugal node" gives '.frugal >= 40' <"$WORK/burst.json"
 burst --set placement.reservations=false
 check "control: without reservations it does ($BUSIEST of $THREADS cores)" holds "$BUSIEST > $THREADS"
 
