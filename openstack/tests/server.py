@@ -33,7 +33,7 @@ def eventually(find, seconds=120):
     deadline = time.monotonic() + seconds
     while not (found := find()):
         if time.monotonic() > deadline:
-            raise TimeoutError(f"{find.__name__} after {seconds} s")
+            raise TimeoutError(f"not {find.__name__} after {seconds} s")
         time.sleep(0.1)
     return found
 
@@ -62,11 +62,11 @@ class Wattsched(fixtures.Fixture):
             self.process = subprocess.Popen(command, cwd=self.folder, stderr=file)
         self.addCleanup(self.kill)
 
-        def not_listening():
+        def listening():
             assert self.process.poll() is None, log.read_text()
             return log.read_text().partition("listening on ")[2].partition("\n")[0]
 
-        self.url = eventually(not_listening)
+        self.url = eventually(listening)
 
     def kill(self):
         self.process.kill()
@@ -111,10 +111,10 @@ class Wattsched(fixtures.Fixture):
         reply = self.call("/v1/samples", {"samples": samples})
         assert not reply["rejections"], reply
 
-        def untrained():
+        def trained():
             return all(score["source"] == "metered" for score in self.explain(owner, cores))
 
-        eventually(untrained)
+        eventually(trained)
 
     def explain(self, owner="", cores=1):
         """The hosts, best first. This reserves nothing."""

@@ -199,6 +199,16 @@ class WeigherTest(unittest.TestCase):
         self.assertEqual([self.weigh()[1] for _ in range(3)], [0, 1, 1])
         self.assertEqual(len(first.calls), 1)
 
+    def test_passes_that_fail_together_count_as_one(self):
+        for servers, at_once in [(["http://a"], None), (["http://a", "http://b"], "http://b")]:
+            self.configure(servers=servers)
+            chooser = failover.Failover(lambda: self.now)
+            for server in [chooser.server() for _ in range(8)]:
+                chooser.failed(server, TimeoutError())
+            self.assertEqual(chooser.server(), at_once)
+            self.now += failover.FIRST_BACKOFF
+            self.assertEqual(chooser.server(), servers[-1])
+
     def test_a_renewed_token_is_used_and_a_bad_one_never_logged(self):
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "token")

@@ -28,6 +28,7 @@ class Failover:
         self._failures = 0
         self._pause = 0.0
         self._resume_at = 0.0
+        self._on_trial = False
 
     def server(self) -> Optional[str]:
         """The URL to call now, if any."""
@@ -40,6 +41,7 @@ class Failover:
                     return None
                 # This pass is the trial; those beside it do not wait with it.
                 self._resume_at = self._clock() + CONF.wattsched.timeout
+                self._on_trial = True
             return servers[self._current % len(servers)]
 
     def succeeded(self, server: str) -> None:
@@ -51,9 +53,12 @@ class Failover:
     def failed(self, server: str, error: Exception) -> None:
         servers: list[str] = CONF.wattsched.servers
         with self._lock:
-            # Passes that were under way together move on only once.
-            if server == servers[self._current % len(servers)]:
-                self._current += 1
+            # Passes that were under way together count as one failure.
+            moved_on = server != servers[self._current % len(servers)]
+            if moved_on or (self._pause and not self._on_trial):
+                return
+            self._on_trial = False
+            self._current += 1
             self._failures += 1
             first = self._failures == 1
             if self._failures >= len(servers):
