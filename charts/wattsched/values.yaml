@@ -32,7 +32,8 @@ tls:
   existingSecret: ""
 
 auth:
-  # More service accounts that may call the server: {namespace, name, roles: [read]}.
+  # More service accounts that may call the server: {namespace, name, roles: [read]}. With
+  # anyNode: true, one with the ingest role may report any node.
   serviceAccounts: []
   # Who may use `kubectl wattsched`, as RoleBinding subjects. Cluster admins always may.
   readers: []
@@ -40,7 +41,7 @@ auth:
   admin: false
 
 metrics:
-  # Who gets the per-pod series: public, authenticated (the read role) or off.
+  # Who gets the per-pod series: public, authenticated (the read role) or "off", which needs its quotes.
   workloads: public
   # These two need the Prometheus operator.
   serviceMonitor:
