@@ -56,8 +56,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 def scoring(**scores):
     def answer(request):
-        found = [{"score": scores[h["name"].split(".")[0]]} for h in request["hosts"]]
-        return 200, [json.dumps({"scores": found}).encode()]
+        found = [scores[h["name"].split(".")[0]] for h in request["hosts"]]
+        return 200, [json.dumps({"briefScores": found}).encode()]
 
     return answer
 
@@ -120,7 +120,8 @@ class WeigherTest(unittest.TestCase):
             "allocatable": {"cpuCores": 64, "memoryBytes": 2**32},
             "zone": "east",
         }
-        self.assertEqual(self.server.calls, [({"workload": workload, "hosts": [described]}, None)])
+        request = {"workload": workload, "hosts": [described], "brief": True}
+        self.assertEqual(self.server.calls, [(request, None)])
 
     def test_alternates_reserve_nothing_but_a_later_move_does(self):
         boot = spec()
@@ -157,8 +158,8 @@ class WeigherTest(unittest.TestCase):
             (302, b""),
             (200, b"<html>"),
             (200, b"null"),
-            (200, b'{"scores": [{"score": 1}]}'),
-            (200, b'{"scores": [{"score": "NaN"}, {"score": 1}, {"score": 2}]}'),
+            (200, b'{"briefScores": [1]}'),
+            (200, b'{"briefScores": ["NaN", 1, 2]}'),
         ]:
             self.server.answer = lambda _, reply=(status, [body]): reply
             self.now += 100

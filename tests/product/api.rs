@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::running::{Server, sample, wattsched};
+use crate::running::{Server, eventually, sample, wattsched};
 
 #[tokio::test]
 async fn each_bad_sample_is_refused_alone_with_its_cause() {
@@ -76,6 +76,10 @@ async fn a_bad_request_gets_its_cause_and_the_server_goes_on() {
         (r#"{"node": ["a"]}"#, "unknown field `node`"),
         (r#"{"nodes": ["a"], "allNodes": true}"#, "only one of"),
         (
+            r#"{"brief": true, "allNodes": true}"#,
+            "brief names no nodes",
+        ),
+        (
             r#"{"nodes": ["a"], "workload": {"kind": "job"}}"#,
             "workload: kind must be",
         ),
@@ -99,6 +103,27 @@ async fn a_bad_request_gets_its_cause_and_the_server_goes_on() {
         reply["scores"][0]["reason"],
         "neutral: no data for this node"
     );
+}
+
+#[tokio::test]
+async fn a_brief_answer_has_the_full_ones_scores_in_the_order_asked() {
+    let server = Server::start("");
+    let at = |node, cpu: u8| sample(node, &json!({"usage": {"cpuCores": cpu}}));
+    server.ingest(&[at("a", 1), at("b", 4)]).await;
+    let ask = async |brief: bool| {
+        let request = json!({"nodes": ["b", "unknown", "a"], "brief": brief});
+        server.post("/v1/score", &request).await
+    };
+    eventually("both nodes are priced", async || {
+        let scores = &ask(true).await["briefScores"];
+        scores[0] != scores[1] && scores[2] != scores[1]
+    })
+    .await;
+    let (full, brief) = (ask(false).await, ask(true).await);
+    let scores = [0, 1, 2].map(|at| &full["scores"][at]["score"]);
+    assert_ne!(scores[0], scores[2]);
+    assert_eq!(brief["briefScores"], json!(scores));
+    assert_eq!(brief["scores"], json!([]));
 }
 
 #[tokio::test]

@@ -19,12 +19,12 @@ def request(spec: Any, hosts: list[Any], reserve: bool) -> dict[str, Any]:
         "type": flavor.name,
         "requests": _resources(flavor.vcpus, flavor.memory_mb),
     }
-    return {"workload": workload, "hosts": [_host(host) for host in hosts]}
+    return {"workload": workload, "hosts": [_host(host) for host in hosts], "brief": True}
 
 
 def scores(reply: Any, count: int) -> list[float]:
     """The score of each of the ``count`` hosts that were asked about, in their order."""
-    found = [float(entry["score"]) for entry in reply["scores"]]
+    found = [float(score) for score in reply["briefScores"]]
     if len(found) != count or not all(0 <= score <= 100 for score in found):
         raise CallError(f"the reply is not {count} scores from 0 to 100")
     return found
