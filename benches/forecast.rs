@@ -10,8 +10,8 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 use wattsched::internals::forecast::{
-    Ablation, Forecaster, HORIZON, History, HostFit, Method, Options, Replay, Scores, backtest,
-    read,
+    Ablation, DAY, Forecaster, HORIZON, History, HostFit, Method, Options, Replay, Scores,
+    backtest, read,
 };
 
 const GOOGLE: &str = "google-2011-hosts/cpu";
@@ -22,7 +22,6 @@ const SETS: [&str; 5] = [
     "bitbrains-rnd-vms/hosts_cpu",
     "bitbrains-rnd-vms/hosts_mem",
 ];
-const DAY: usize = 288;
 const TEST_STEPS: usize = 3 * DAY;
 
 fn main() -> Result<()> {

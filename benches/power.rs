@@ -25,7 +25,7 @@ fn learn(nodes: usize, step: Duration, steps: u32) -> Learner {
         memory: Bytes::GIB * 256.0,
         ..Hardware::default()
     };
-    let mut learner = Learner::new(hardware, Scope::Wall, 0);
+    let mut learner = Learner::new(&hardware, Scope::Wall, 0);
     let mut random = ChaCha8Rng::seed_from_u64(0);
     let names: Vec<String> = (0..nodes).map(|node| format!("node-{node}")).collect();
     let (mut observing, mut training, mut fits) = (Duration::ZERO, Duration::ZERO, 0);

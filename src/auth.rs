@@ -15,7 +15,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use axum::response::{IntoResponse, Response};
-use http::{HeaderValue, StatusCode, header};
+use http::{Extensions, HeaderValue, StatusCode, header};
 use serde::Deserialize;
 use tonic::{Code, Status};
 
@@ -78,6 +78,11 @@ enum Nodes {
 }
 
 impl Caller {
+    /// Whom [`guard`] found behind a request, or else nobody.
+    pub fn of(extensions: &Extensions) -> Self {
+        extensions.get().cloned().unwrap_or_default()
+    }
+
     fn new(name: impl Into<String>, roles: &[Role], nodes: Nodes) -> Self {
         Self(Some(Arc::new(Grant {
             name: name.into(),

@@ -48,8 +48,7 @@ pub fn routes<S: PlacementService>(service: Arc<S>) -> Router {
 }
 
 async fn authorize(request: Request, next: Next) -> Response {
-    let caller = request.extensions().get::<Caller>().cloned();
-    match caller.unwrap_or_default().allow(Role::Score) {
+    match Caller::of(request.extensions()).allow(Role::Score) {
         Ok(()) => next.run(request).await,
         Err(denied) => denied.into_response(),
     }

@@ -69,7 +69,7 @@ pub mod internals {
         pub use crate::files::Options;
         pub use crate::files::load::read;
         pub use crate::forecast::{
-            Ablation, Forecaster, HORIZON, History, HostFit, Method, Replay, Scores, backtest,
+            Ablation, DAY, Forecaster, HORIZON, History, HostFit, Method, Replay, Scores, backtest,
         };
     }
 }

@@ -1,5 +1,6 @@
-//! The process's log and its wall clock.
+//! The process's log, the causes of the errors that go into it, and its wall clock.
 
+use std::error::Error;
 use std::io::{self, IsTerminal};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -60,6 +61,11 @@ impl Logging {
             .with(filter)
             .try_init();
     }
+}
+
+/// What led to `error`, the nearest cause first.
+pub fn causes(error: &dyn Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
+    std::iter::successors(error.source(), |&cause| cause.source())
 }
 
 pub fn now() -> Timestamp {

@@ -258,6 +258,27 @@ pub struct Hardware {
 }
 
 impl Hardware {
+    /// What the DMI vendor and product tell: EC2's instance type, and most hypervisors.
+    pub fn from_firmware(vendor: &str, product: &str) -> Self {
+        const HYPERVISORS: [&str; 8] = [
+            "qemu",
+            "kvm",
+            "vmware",
+            "xen",
+            "openstack",
+            "amazon ec2",
+            "google compute",
+            "virtual machine",
+        ];
+        let firmware = format!("{vendor} {product}").to_lowercase();
+        Self {
+            instance_type: if vendor == "Amazon EC2" { product } else { "" }.to_owned(),
+            virtualized: HYPERVISORS.iter().any(|name| firmware.contains(name))
+                && !firmware.contains("metal"),
+            ..Self::default()
+        }
+    }
+
     /// The name of the machines that share a power model with this one. Firmware keeps a little
     /// memory, and not the same amount on like machines, so memory is rounded up.
     pub fn class(&self) -> String {

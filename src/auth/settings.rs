@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::Role;
+use crate::cluster::Invalid;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -37,10 +38,6 @@ pub struct ServiceAccount {
     pub any_node: bool,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("auth.{0}: {1}")]
-pub struct Invalid(String, &'static str);
-
 impl Default for Settings {
     fn default() -> Self {
         Self {
@@ -58,19 +55,19 @@ impl Settings {
 
     pub fn check(&self) -> Result<(), Invalid> {
         if self.audience.is_empty() {
-            return Err(Invalid("audience".into(), "must not be empty"));
+            return Err(Invalid::new("auth.audience", "must not be empty"));
         }
         for (index, token) in self.tokens.iter().enumerate() {
             if token.roles.contains(&Role::Ingest) && token.node.is_none() {
-                let reason = "the ingest role needs the node that it may report, or \"*\" for any";
-                return Err(Invalid(format!("tokens[{index}].node"), reason));
+                let reason = "is missing: the ingest role needs the node that it may report, or \"*\" for any";
+                return Err(Invalid::new(format!("auth.tokens[{index}].node"), reason));
             }
         }
         for (index, account) in self.service_accounts.iter().enumerate() {
             let mut earlier = self.service_accounts[..index].iter();
             if earlier.any(|other| other.username() == account.username()) {
-                let key = format!("serviceAccounts[{index}]");
-                return Err(Invalid(key, "is listed twice"));
+                let key = format!("auth.serviceAccounts[{index}]");
+                return Err(Invalid::new(key, "is listed twice"));
             }
         }
         Ok(())

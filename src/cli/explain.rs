@@ -5,7 +5,8 @@
 use anyhow::{Context, bail};
 use serde::Serialize;
 
-use super::figures::{self, WideOutput};
+use super::figures;
+use super::output::WideOutput;
 use super::server::Server;
 use super::server_args::{Place, ServerArgs};
 use super::{ranking, terminal};

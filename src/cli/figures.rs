@@ -1,47 +1,11 @@
 //! How the commands that look at a fleet write its figures for a terminal.
 
-use std::io;
 use std::time::Duration;
 
-use serde::Serialize;
-
-use super::output;
 use crate::units::{Bytes, Joules};
 
 /// A cell whose figure is not known.
 pub const UNKNOWN: &str = "-";
-
-/// The `-o` flag of a command whose table has more columns on request.
-#[derive(Clone, Copy, clap::Args)]
-pub struct WideOutput {
-    /// Output format
-    #[arg(short = 'o', long = "output", value_enum, default_value_t = Format::Text)]
-    format: Format,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    Text,
-    Wide,
-    Json,
-}
-
-impl WideOutput {
-    /// Prints `result` as JSON, or as `text` puts it, which is told whether to be wide.
-    pub fn print<T: Serialize>(
-        self,
-        result: &T,
-        text: impl FnOnce(&T, bool) -> String,
-    ) -> io::Result<()> {
-        match self.format {
-            Format::Json => output::print_json(result),
-            format => match text(result, format == Format::Wide).as_str() {
-                "" => Ok(()),
-                text => output::print(text),
-            },
-        }
-    }
-}
 
 /// Three digits or so, without the unit: a sidecar's 0.04 W stays apart from nothing.
 pub fn watts(value: f64) -> String {

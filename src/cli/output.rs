@@ -35,6 +35,38 @@ impl Output {
     }
 }
 
+/// The `-o` flag of a command whose table has more columns on request.
+#[derive(Clone, Copy, clap::Args)]
+pub struct WideOutput {
+    /// Output format
+    #[arg(short = 'o', long = "output", value_enum, default_value_t = WideFormat::Text)]
+    format: WideFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum WideFormat {
+    Text,
+    Wide,
+    Json,
+}
+
+impl WideOutput {
+    /// Prints `result` as JSON, or as `text` puts it, which is told whether to be wide.
+    pub fn print<T: Serialize>(
+        self,
+        result: &T,
+        text: impl FnOnce(&T, bool) -> String,
+    ) -> io::Result<()> {
+        match self.format {
+            WideFormat::Json => print_json(result),
+            format => match text(result, format == WideFormat::Wide).as_str() {
+                "" => Ok(()),
+                text => print(text),
+            },
+        }
+    }
+}
+
 pub fn print(text: &str) -> io::Result<()> {
     writeln!(io::stdout().lock(), "{text}")
 }

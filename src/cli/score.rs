@@ -4,7 +4,7 @@ mod manifest;
 
 use std::path::PathBuf;
 
-use super::figures::WideOutput;
+use super::output::WideOutput;
 use super::ranking;
 use super::server::MAX_REPLY_BYTES;
 use super::server_args::ServerArgs;

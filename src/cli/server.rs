@@ -11,6 +11,7 @@ use super::terminal;
 use crate::api::client::Channel;
 use crate::api::v1::fleet_service_client::FleetServiceClient;
 use crate::api::{self, v1};
+use crate::telemetry::causes;
 
 /// How long a replica has to show that it is not frozen.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
@@ -28,8 +29,7 @@ impl Replica {
     pub fn reply<T>(&self, result: Result<Response<T>, Status>) -> anyhow::Result<T> {
         result.map(Response::into_inner).map_err(|status| {
             let (name, message) = (&self.name, status.message());
-            let causes = std::iter::successors(std::error::Error::source(&status), |e| e.source());
-            match (status.code(), causes.last()) {
+            match (status.code(), causes(&status).last()) {
                 (_, Some(cause)) => anyhow!("cannot reach {name}: {cause}"),
                 (Code::Unauthenticated, _) => anyhow!("{name}: {message} (see --token-file)"),
                 _ => anyhow!("{name}: {message}"),

@@ -10,8 +10,7 @@ mod workloads;
 
 use std::cmp::Ordering;
 
-use super::figures::WideOutput;
-use super::output;
+use super::output::{self, WideOutput};
 use super::server_args::ServerArgs;
 
 #[derive(clap::Args)]

@@ -61,8 +61,7 @@ impl Reports {
         request: Request<Q>,
         call: impl FnOnce(&Store, Q) -> Result<T, Status> + Send + 'static,
     ) -> Result<Response<T>, Status> {
-        let caller = request.extensions().get::<Caller>().cloned();
-        caller.unwrap_or_default().allow(role)?;
+        Caller::of(request.extensions()).allow(role)?;
         let (state, turn) = (self.state.clone(), self.turns.clone().acquire_owned().await);
         let done = tokio::task::spawn_blocking(move || {
             let _turn = turn;

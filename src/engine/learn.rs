@@ -52,7 +52,7 @@ impl Classes {
 
     pub fn learner(&mut self, node: &NodeState, scope: Scope, seed: u64) -> &mut Learner {
         let entry = self.of(scope).entry(node.class.clone());
-        entry.or_insert_with(|| Learner::new(node.hardware.clone(), scope, seed))
+        entry.or_insert_with(|| Learner::new(&node.hardware, scope, seed))
     }
 
     pub fn forget(&mut self, class: &str, node: &str) {

@@ -12,8 +12,7 @@ use crate::auth::{Caller, Role};
 type Reply<T> = Result<Response<T>, Status>;
 
 fn open<T>(request: Request<T>) -> (Caller, T) {
-    let caller = request.extensions().get::<Caller>().cloned();
-    (caller.unwrap_or_default(), request.into_inner())
+    (Caller::of(request.extensions()), request.into_inner())
 }
 
 impl Service {

@@ -1,5 +1,7 @@
 //! A failed use of the Kubernetes API: what was tried, and why it failed.
 
+use crate::telemetry::causes;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot use the kubeconfig: {0}")]
@@ -23,6 +25,5 @@ fn reason(error: &kube::Error) -> String {
     if let kube::Error::Api(status) = error {
         return status.message.clone();
     }
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |e| e.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
+    causes(error).last().unwrap_or(error).to_string()
 }

@@ -70,11 +70,10 @@ struct Schedule {
 }
 
 impl Learner {
-    #[expect(clippy::needless_pass_by_value)]
-    pub fn new(hardware: Hardware, scope: Scope, seed: u64) -> Self {
+    pub fn new(hardware: &Hardware, scope: Scope, seed: u64) -> Self {
         Self {
             threads: hardware.threads.max(Cores(1.0)),
-            prior: catalog_in(scope, &hardware),
+            prior: catalog_in(scope, hardware),
             seed,
             nodes: BTreeMap::new(),
             eras: 0,

@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::{Error, Range, Settings};
 use crate::cluster::Labels;
+use crate::telemetry::causes;
 
 const LARGEST_REPLY: usize = 256 << 20;
 /// Prometheus refuses more points than this in a series.
@@ -61,7 +62,7 @@ pub struct Client {
 impl Client {
     pub fn new(settings: &Settings) -> Result<Self, Error> {
         let invalid = |key, cause: &dyn std::error::Error| {
-            Error::Setting(key, format!("is unusable: {}", causes(cause)))
+            Error::Setting(key, format!("is unusable: {}", with_causes(cause)))
         };
         let base = format!("{}/api/v1/query_range", settings.url.trim_end_matches('/'));
         let endpoint = Url::parse(&base)
@@ -225,7 +226,7 @@ impl Client {
         }
         // The origin leaves out any password in the URL.
         let origin = self.endpoint.origin().ascii_serialization();
-        Error::Unreachable(origin, causes(&error.without_url()))
+        Error::Unreachable(origin, with_causes(&error.without_url()))
     }
 }
 
@@ -235,12 +236,8 @@ fn read(key: &'static str, path: &Path) -> Result<String, Error> {
     })
 }
 
-fn causes(error: &dyn std::error::Error) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    chain
-        .map(ToString::to_string)
-        .collect::<Vec<_>>()
-        .join(": ")
+fn with_causes(error: &dyn std::error::Error) -> String {
+    causes(error).fold(error.to_string(), |text, cause| format!("{text}: {cause}"))
 }
 
 /// A server's words, cut to a length and a form that suit a log line.

@@ -10,17 +10,6 @@ use crate::units::{Bytes, Cores, Hardware, Scope, Usage, Watts};
 
 /// No server draws this much. A faulty ACPI meter reads 4,294,967.
 const MOST_WATTS: f64 = 100_000.0;
-/// Vendors and products by which a machine's firmware gives away a hypervisor.
-const HYPERVISORS: [&str; 8] = [
-    "qemu",
-    "kvm",
-    "vmware",
-    "xen",
-    "openstack",
-    "amazon ec2",
-    "google compute",
-    "virtual machine",
-];
 
 pub(super) struct Row {
     pub exporter: &'static str,
@@ -86,22 +75,17 @@ impl NodeRows {
     /// All but the threads and the memory, which can change.
     fn hardware(&self) -> Hardware {
         let (vendor, product) = (self.info(&["system_vendor"]), self.info(&["product_name"]));
-        let firmware = format!("{vendor} {product}").to_lowercase();
-        let labels = [
+        let mut hardware = Hardware::from_firmware(vendor, product);
+        self.info(&["model_name"])
+            .clone_into(&mut hardware.cpu_model);
+        let labelled = self.info(&[
             "label_node_kubernetes_io_instance_type",
             "node_kubernetes_io_instance_type",
-        ];
-        let instance_type = match self.info(&labels) {
-            "" if vendor == "Amazon EC2" => product,
-            labelled => labelled,
-        };
-        Hardware {
-            cpu_model: self.info(&["model_name"]).to_owned(),
-            instance_type: instance_type.to_owned(),
-            virtualized: HYPERVISORS.iter().any(|name| firmware.contains(name))
-                && !instance_type.contains("metal"),
-            ..Hardware::default()
+        ]);
+        if !labelled.is_empty() {
+            labelled.clone_into(&mut hardware.instance_type);
         }
+        hardware
     }
 
     /// A node with a wall meter keeps to it, so that a gap in its readings changes no scope.

@@ -7,17 +7,6 @@ use std::path::Path;
 use super::kernel::{attribute, shorten};
 use crate::units::Hardware;
 
-/// Parts of the DMI vendor or product that give away a VM whose processor has no flag for it.
-const HYPERVISORS: [&str; 7] = [
-    "QEMU",
-    "KVM",
-    "OpenStack",
-    "VMware",
-    "Virtual Machine",
-    "Google Compute Engine",
-    "HVM domU",
-];
-
 /// All but the threads and the memory, which can change while the machine runs.
 pub fn identify(root: &Path) -> Hardware {
     let processor = first_processor(&root.join("proc/cpuinfo"));
@@ -34,18 +23,11 @@ pub fn identify(root: &Path) -> Hardware {
         .unwrap_or_default();
 
     let dmi = |name| attribute(&root.join("sys/class/dmi/id").join(name));
-    let (vendor, product) = (dmi("sys_vendor"), dmi("product_name"));
-    let is_ec2 = vendor == "Amazon EC2";
-    let flagged = value("flags").is_some_and(|flags| flags.split(' ').any(|f| f == "hypervisor"));
-    let named = |hypervisor: &&str| vendor.contains(hypervisor) || product.contains(hypervisor);
-    Hardware {
-        cpu_model: shorten(&cpu_model).to_owned(),
-        virtualized: flagged
-            || HYPERVISORS.iter().any(named)
-            || (is_ec2 && !product.contains("metal")),
-        instance_type: if is_ec2 { product } else { String::new() },
-        ..Hardware::default()
-    }
+    let mut hardware = Hardware::from_firmware(&dmi("sys_vendor"), &dmi("product_name"));
+    shorten(&cpu_model).clone_into(&mut hardware.cpu_model);
+    hardware.virtualized |=
+        value("flags").is_some_and(|flags| flags.split(' ').any(|flag| flag == "hypervisor"));
+    hardware
 }
 
 /// The kernel may wake each processor to describe it, so this stops after the first.

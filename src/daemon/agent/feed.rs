@@ -13,6 +13,7 @@ use tonic::{Code, Status};
 
 use super::backlog::Backlog;
 use crate::api::{timestamp, v1, wire_time};
+use crate::telemetry::causes;
 use crate::units::Timestamp;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -151,8 +152,7 @@ impl Feed {
     }
 
     fn report(&self, status: &Status) {
-        let causes = std::iter::successors(std::error::Error::source(status), |e| e.source());
-        let error = causes
+        let error = causes(status)
             .last()
             .map_or(status.message().to_owned(), ToString::to_string);
         let (server, code) = (&self.server, status.code());

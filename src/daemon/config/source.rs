@@ -191,7 +191,7 @@ mod tests {
             ),
             (
                 "auth: {tokens: [{name: a, file: b, roles: [ingest]}]}",
-                "auth.tokens[0].node:",
+                "auth.tokens[0].node is missing",
             ),
         ] {
             let error = load(yaml, &[]).err().unwrap();

@@ -43,7 +43,7 @@ impl Fleet {
             ..Hardware::default()
         };
         Self {
-            learner: Learner::new(hardware, Scope::Wall, 7),
+            learner: Learner::new(&hardware, Scope::Wall, 7),
             now: Timestamp::from_secs(1_700_000_000),
             step,
             random: ChaCha8Rng::seed_from_u64(7),

@@ -76,7 +76,7 @@ impl Machines {
             .classes
             .entry((sample.hardware.class(), power.scope == Scope::Cpu));
         let meters = class.or_insert_with(|| Meters {
-            learner: Learner::new(sample.hardware.clone(), power.scope, 0),
+            learner: Learner::new(&sample.hardware, power.scope, 0),
             readings: Vec::new(),
         });
         let load = Load {
