@@ -11,6 +11,8 @@ const PODS_PER_NODE: usize = 30;
 const REPLICAS: usize = 10;
 const CLASSES: usize = 8;
 const NEWCOMERS: usize = 30;
+/// No scored pod ever lands here, so their ids repeat and this many stay reserved.
+const QUEUED: usize = 1000;
 const THREADS: f64 = 64.0;
 const GIB: f64 = 1024.0 * 1024.0 * 1024.0;
 
@@ -140,7 +142,7 @@ impl Fleet {
     pub fn request(self, number: usize, candidates: usize, brief: bool) -> v1::ScoreRequest {
         v1::ScoreRequest {
             workload: Some(v1::Workload {
-                id: uid(self.pods() + number),
+                id: uid(self.pods() + number % QUEUED),
                 owner: format!("default/Deployment/application-{}", number % self.owners()),
                 requests: Some(v1::Resources {
                     cpu_cores: 0.2,

@@ -1,4 +1,4 @@
-//! Times calls as a scheduler makes them: one at a time, with a pause between.
+//! Times calls as a scheduler makes them: one at a time.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -13,9 +13,6 @@ use wattsched::internals::v1::placement_service_client::PlacementServiceClient;
 
 use crate::fleet::Fleet;
 use crate::process::Server;
-
-/// kube-scheduler's pace in a burst is about 200 pods a second.
-const PAUSE: Duration = Duration::from_millis(4);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Call {
@@ -48,7 +45,7 @@ impl<'a> Probe<'a> {
     pub async fn new(fleet: Fleet, server: &'a Server, channel: Channel) -> Self {
         let mut client = PlacementServiceClient::new(channel.clone());
         while !is_priced(client.score(fleet.request(0, 1, true)).await) {
-            sleep(PAUSE).await;
+            sleep(Duration::from_millis(100)).await;
         }
         Self {
             fleet,
@@ -60,7 +57,6 @@ impl<'a> Probe<'a> {
     }
 
     pub async fn call(&mut self) {
-        sleep(PAUSE).await;
         self.calls += 1;
         let (some, all) = (self.fleet.nodes.min(500), self.fleet.nodes);
         let kinds = [

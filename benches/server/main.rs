@@ -33,9 +33,12 @@ use process::Server;
 const HISTORY_HOURS: u64 = 14 * 24;
 const INTERVAL: Duration = Duration::from_secs(10);
 const SCRAPE: Duration = Duration::from_secs(30);
+/// Between calls while the agents report. In a burst, kube-scheduler makes about 200 a second.
+const PAUSE: Duration = Duration::from_millis(4);
 const STEADY: Duration = Duration::from_mins(1);
 /// How many calls of each kind are timed without the agents, with training and without.
 const CALLS: usize = 1000;
+const MAX_BATCHES: usize = 30;
 
 /// The extender's, whose calls these stand for.
 #[global_allocator]
@@ -84,6 +87,7 @@ async fn measure(fleet: Fleet, cluster: &Handle) {
     let (began, cpu) = (Instant::now(), server.cpu_seconds());
     taken.store(0, Ordering::Relaxed);
     while began.elapsed() < STEADY {
+        sleep(PAUSE).await;
         probe.call().await;
     }
     assert!(load.try_join_next().is_none(), "an agent failed");
@@ -97,7 +101,7 @@ async fn measure(fleet: Fleet, cluster: &Handle) {
     probe.report();
     load.shutdown().await;
 
-    for batch in 0.. {
+    for batch in 0..MAX_BATCHES {
         if probe.count(true).min(probe.count(false)) >= CALLS {
             break;
         }
@@ -109,15 +113,11 @@ async fn measure(fleet: Fleet, cluster: &Handle) {
             ingest(&channel, fleet.newcomers(4 * batch + class, now)).await;
         }
         let began = Instant::now();
-        while began.elapsed() < INTERVAL {
+        while began.elapsed() < INTERVAL / 4 {
             probe.call().await;
         }
-        eprintln!("{} {}", probe.count(true), probe.count(false));
-        if batch > 8 {
-            break;
-        }
     }
-    println!("  Without the agents:");
+    println!("  Without the agents, back to back:");
     probe.report();
 }
 
