@@ -130,6 +130,11 @@ pub struct Workload {
 }
 
 impl Workload {
+    /// The id that samples use.
+    pub fn measured_id(&self) -> &Name {
+        self.measured_as.as_ref().unwrap_or(&self.id)
+    }
+
     /// The requests that say most about its use: an init container's are brief.
     pub fn steady_requests(&self) -> Resources {
         self.running_requests.unwrap_or(self.requests)

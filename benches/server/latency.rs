@@ -15,7 +15,7 @@ use crate::fleet::Fleet;
 use crate::process::Server;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Call {
+pub enum Call {
     Health,
     Brief(usize),
     Full(usize),
@@ -56,17 +56,19 @@ impl<'a> Probe<'a> {
         }
     }
 
-    pub async fn call(&mut self) {
-        self.calls += 1;
+    pub fn kinds(&self) -> [Call; 5] {
         let (some, all) = (self.fleet.nodes.min(500), self.fleet.nodes);
-        let kinds = [
+        [
             Call::Health,
             Call::Brief(some),
             Call::Brief(all),
             Call::Full(some),
             Call::Full(all),
-        ];
-        let call = kinds[self.calls % kinds.len()];
+        ]
+    }
+
+    pub async fn call(&mut self, call: Call) {
+        self.calls += 1;
         let request = match call {
             Call::Health => None,
             Call::Brief(candidates) => Some(self.fleet.request(self.calls, candidates, true)),
@@ -85,9 +87,10 @@ impl<'a> Probe<'a> {
         self.times.entry((call, training)).or_default().push(took);
     }
 
-    /// How many calls of each kind have been timed in this state.
-    pub fn count(&self, training: bool) -> usize {
-        (self.times.get(&(Call::Health, training))).map_or(0, Vec::len)
+    /// How many such calls have been timed with training or without, whichever are fewer.
+    pub fn count(&self, call: Call) -> usize {
+        let count = |training| self.times.get(&(call, training)).map_or(0, Vec::len);
+        count(true).min(count(false))
     }
 
     /// Prints the times so far, and starts anew.

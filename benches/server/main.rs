@@ -36,9 +36,9 @@ const SCRAPE: Duration = Duration::from_secs(30);
 /// Between calls while the agents report. In a burst, kube-scheduler makes about 200 a second.
 const PAUSE: Duration = Duration::from_millis(4);
 const STEADY: Duration = Duration::from_mins(1);
-/// How many calls of each kind are timed without the agents, with training and without.
+/// The fewest calls of each kind that are timed without the agents, with training and without.
 const CALLS: usize = 1000;
-const MAX_BATCHES: usize = 30;
+const ROUND: Duration = Duration::from_secs(4);
 
 /// The extender's, whose calls these stand for.
 #[global_allocator]
@@ -87,8 +87,10 @@ async fn measure(fleet: Fleet, cluster: &Handle) {
     let (began, cpu) = (Instant::now(), server.cpu_seconds());
     taken.store(0, Ordering::Relaxed);
     while began.elapsed() < STEADY {
-        sleep(PAUSE).await;
-        probe.call().await;
+        for call in probe.kinds() {
+            sleep(PAUSE).await;
+            probe.call(call).await;
+        }
     }
     assert!(load.try_join_next().is_none(), "an agent failed");
     let seconds = began.elapsed().as_secs_f64();
@@ -101,20 +103,21 @@ async fn measure(fleet: Fleet, cluster: &Handle) {
     probe.report();
     load.shutdown().await;
 
-    for batch in 0..MAX_BATCHES {
-        if probe.count(true).min(probe.count(false)) >= CALLS {
-            break;
-        }
-        // Fresh data, and something to learn. Neither call is timed.
-        let now = Timestamp::now();
-        let samples = (0..nodes).map(|node| fleet.sample(node, now, INTERVAL));
-        ingest(&channel, samples.collect()).await;
-        for class in 0..4 {
-            ingest(&channel, fleet.newcomers(4 * batch + class, now)).await;
-        }
-        let began = Instant::now();
-        while began.elapsed() < INTERVAL / 4 {
-            probe.call().await;
+    let mut batch = 0;
+    for call in probe.kinds() {
+        while probe.count(call) < CALLS {
+            // Fresh data, and something to learn. Neither is timed.
+            let now = Timestamp::now();
+            let samples = (0..nodes).map(|node| fleet.sample(node, now, INTERVAL));
+            ingest(&channel, samples.collect()).await;
+            for _ in 0..3 {
+                batch += 1;
+                ingest(&channel, fleet.newcomers(batch, now)).await;
+            }
+            let began = Instant::now();
+            while began.elapsed() < ROUND {
+                probe.call(call).await;
+            }
         }
     }
     println!("  Without the agents, back to back:");

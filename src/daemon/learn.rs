@@ -29,7 +29,10 @@ pub fn spawn(engine: &Arc<Engine>, shutdown: &CancellationToken) -> anyhow::Resu
             }
         })?;
 
+    // Linux gives even an idle-priority thread a whole tick now and then, so one core stays clear.
+    let cores = thread::available_parallelism().map_or(1, usize::from);
     let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads((cores - 1).max(1))
         .thread_name(|index| format!("train-{index}"))
         .start_handler(|_| yield_to_scoring())
         .build()

@@ -59,6 +59,12 @@ pub(super) enum Way {
     Withdrawn,
 }
 
+impl Way {
+    pub fn arrives(self) -> bool {
+        matches!(self, Self::Placed | Self::Found)
+    }
+}
+
 impl Fleet {
     pub fn new(settings: Arc<Settings>) -> Self {
         Self {
@@ -120,11 +126,7 @@ impl Fleet {
         arrived: Option<Timestamp>,
         now: Timestamp,
     ) {
-        let key = workload
-            .measured_as
-            .as_ref()
-            .unwrap_or(&workload.id)
-            .clone();
+        let key = workload.measured_id().clone();
         if (self.bound.get(&workload.id)).is_some_and(|(node, id)| **node != *to || *id != key) {
             self.release(&workload.id, now);
         }

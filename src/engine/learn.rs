@@ -43,11 +43,16 @@ impl Classes {
         }
     }
 
-    pub fn get(&self, class: &str, scope: Scope) -> Option<&Learner> {
+    fn get(&self, class: &str, scope: Scope) -> Option<&Learner> {
         match scope {
             Scope::Wall => self.wall.get(class),
             Scope::Cpu => self.cpu.get(class),
         }
+    }
+
+    /// The learner that the node's own meter feeds.
+    pub fn metering(&self, node: &NodeState) -> Option<&Learner> {
+        self.get(&node.class, node.meter_scope?)
     }
 
     pub fn learner(&mut self, node: &NodeState, scope: Scope, seed: u64) -> &mut Learner {

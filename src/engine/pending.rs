@@ -109,7 +109,7 @@ impl Pending {
 
     /// Notes a move. With `witness`, a placement that nobody asked about becomes a shadow decision.
     pub fn record(&mut self, moved: Move, witness: bool, now: Timestamp) {
-        let arrives = matches!(moved.way, Way::Placed | Way::Found);
+        let arrives = moved.way.arrives();
         let id = &moved.workload.id;
         // A VM that is being migrated stays reserved on its target while its source describes it anew.
         let lands = |held: &Reservation| moved.way == Way::Placed || held.node == moved.node;
@@ -152,11 +152,7 @@ impl Pending {
             return;
         };
         let workload = &moved.workload;
-        let sign = if matches!(moved.way, Way::Placed | Way::Found) {
-            1.0
-        } else {
-            -1.0
-        };
+        let sign = if moved.way.arrives() { 1.0 } else { -1.0 };
         self.tallies[at].claim(workload.requests, workload.daemon, sign);
         let demand = self.snapshot.demand(workload);
         match moved.way {

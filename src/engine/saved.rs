@@ -38,7 +38,7 @@ impl Totals {
     }
 
     pub fn workload(&self, node: &str, workload: &Workload) -> Option<Joules> {
-        let id = workload.measured_as.as_ref().unwrap_or(&workload.id);
+        let id = workload.measured_id();
         let workloads = &self.0.get(node)?.workloads;
         let at = workloads.binary_search_by_key(&id, |(id, _)| id).ok()?;
         Some(workloads[at].1)

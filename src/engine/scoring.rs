@@ -40,7 +40,7 @@ pub struct Ranking {
 
 /// The domains that hold all of an owner's replicas.
 #[derive(Default)]
-pub(super) struct Shared<'a> {
+struct Shared<'a> {
     node: Option<usize>,
     host: Option<usize>,
     zone: Option<Zone<'a>>,
@@ -217,12 +217,7 @@ impl Pending {
     fn tally(&self, at: usize) -> Cow<'_, Tally> {
         let mut tally = Cow::Borrowed(&self.tallies[at]);
         if let Some(claim) = self.claims.get(&self.snapshot.outlooks[at].name) {
-            let tally = tally.to_mut();
-            tally.allocatable = claim.allocatable.unwrap_or(tally.allocatable);
-            if let Some(allocated) = claim.allocated {
-                tally.requested = allocated;
-                tally.workloads = tally.workloads.max(i32::from(allocated.cpu > Cores::ZERO));
-            }
+            tally.to_mut().restate(claim.allocatable, claim.allocated);
         }
         tally
     }

@@ -93,6 +93,9 @@ impl Fleet {
                 tallies[host].pending_upper += upper;
             }
         }
+        for (tally, outlook) in tallies.iter_mut().zip(&snapshot.outlooks) {
+            tally.prepare(outlook, &self.settings.placement, snapshot.mix);
+        }
         let open = (snapshot.outlooks.iter().zip(&tallies).enumerate())
             .filter(|(at, (outlook, _))| snapshot.doubt(*at, now).is_none() && !outlook.closed)
             .map(|(_, (outlook, tally))| Standing { outlook, tally });
@@ -157,7 +160,6 @@ impl Fleet {
             };
             load.project(&mut outlook, &mut tally);
         }
-        tally.tighten();
         (outlook, tally)
     }
 

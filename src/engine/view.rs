@@ -125,9 +125,7 @@ impl Engine {
     pub fn node(&self, name: &str, now: Timestamp) -> Option<NodeDetail> {
         let fleet = self.fleet.lock();
         let node = fleet.nodes.get(name)?;
-        let learner = node
-            .meter_scope
-            .and_then(|scope| fleet.classes.get(&node.class, scope));
+        let learner = fleet.classes.metering(node);
         Some(NodeDetail {
             node: fleet.view(node, now),
             curve: fleet.classes.basis(node).estimator.curve.points().collect(),
@@ -226,9 +224,7 @@ fn workloads_of(node: &NodeState, now: Timestamp) -> impl Iterator<Item = Worklo
 impl Fleet {
     fn view(&self, node: &NodeState, now: Timestamp) -> NodeView {
         let (name, latest) = (&node.description.name, node.latest.as_ref());
-        let learner = node
-            .meter_scope
-            .and_then(|scope| self.classes.get(&node.class, scope));
+        let learner = self.classes.metering(node);
         NodeView {
             name: name.clone(),
             hardware: node.hardware.clone(),

@@ -10,10 +10,10 @@ use crate::units::{Cores, Source, Watts};
 /// How much of an efficient node's advantage is charged as the price of its scarce room. The rest
 /// makes sure that it fills first.
 const SCARCITY: f64 = 0.75;
-/// How much dearer an all but empty node is than a full one of its kind.
 /// The same where load runs out before requests do. A quiet workload takes little room there, so
 /// there is little to gain from sending it elsewhere.
 const LOAD_SCARCITY: f64 = 0.225;
+/// How much dearer an all but empty node is than a full one of its kind.
 const PACKING: f64 = 0.2;
 /// The same for a node that is quite empty, on top of that.
 const WAKING: f64 = 0.3;
@@ -191,5 +191,7 @@ impl Policy<'_> {
 /// max(over + added, 0)² − max(over, 0)², in a form that keeps a small `added` from cancelling.
 fn excess(over: f32, added: f32) -> f32 {
     let after = (over + added).max(0.0);
-    added.min(after) * (after + over.max(0.0))
+    // Unlike `min`, which looks out for NaN, this is one vector instruction.
+    let rise = if added < after { added } else { after };
+    rise * (after + over.max(0.0))
 }

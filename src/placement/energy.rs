@@ -10,6 +10,7 @@ use crate::units::{Cores, Watts};
 const REACH: f64 = 0.1;
 
 /// A node once the fleet's average workloads have filled it.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Filled {
     /// The machine's load then.
     pub load: Cores,
@@ -23,7 +24,7 @@ pub(super) struct Filled {
     pub slope: f64,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Limit {
     Load,
     CpuRequests,
@@ -31,7 +32,16 @@ pub(super) enum Limit {
 }
 
 impl Filled {
+    #[inline]
     pub fn of(candidate: Candidate<'_>, settings: &Settings, mix: Mix) -> Self {
+        let work_out = || Self::work_out(candidate, settings, mix);
+        // A guest's depends on its host's tally too.
+        let known = (candidate.node.tally.filled).filter(|_| candidate.host.is_none());
+        debug_assert!(known.is_none_or(|known| known == work_out()));
+        known.unwrap_or_else(work_out)
+    }
+
+    pub fn work_out(candidate: Candidate<'_>, settings: &Settings, mix: Mix) -> Self {
         let Standing { outlook, tally } = candidate.node;
         let safe = settings.safe_load(candidate.node);
         let (allocatable, requested) = (tally.allocatable, tally.requested);

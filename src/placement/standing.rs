@@ -1,6 +1,8 @@
 //! What the policy knows of a node: a learned part that is fixed, and a count that placements move.
 
-use super::demand::{Demand, HOURS, Week, highest};
+use super::Settings;
+use super::demand::{Demand, HOURS, Mix, Week, highest};
+use super::energy::Filled;
 use crate::cluster::{Name, Resources};
 use crate::power::Curve;
 use crate::units::{Bytes, Cores, Source, Timestamp, Watts};
@@ -49,6 +51,8 @@ pub struct Tally {
     pub(super) level: Cores,
     /// No hour of `week` is above this.
     pub(super) ceiling: Cores,
+    /// From [`Tally::prepare`], until the next change.
+    pub(super) filled: Option<Filled>,
 }
 
 impl Tally {
@@ -64,6 +68,7 @@ impl Tally {
             week: [0.0; HOURS],
             level: system,
             ceiling: Cores::ZERO,
+            filled: None,
         }
     }
 
@@ -72,6 +77,17 @@ impl Tally {
         self.requested.cpu += requests.cpu * sign;
         self.requested.memory += requests.memory * sign;
         self.workloads += i32::from(!daemon) * sign as i32;
+        self.filled = None;
+    }
+
+    /// Takes a caller's word for what the node may hand out, and for what it has.
+    pub fn restate(&mut self, allocatable: Option<Resources>, allocated: Option<Resources>) {
+        self.allocatable = allocatable.unwrap_or(self.allocatable);
+        if let Some(allocated) = allocated {
+            self.requested = allocated;
+            self.workloads = self.workloads.max(i32::from(allocated.cpu > Cores::ZERO));
+        }
+        self.filled = None;
     }
 
     /// Adds `share` of a demand to the load that the forecast lacks.
@@ -79,12 +95,14 @@ impl Tally {
         self.pending += demand.mean * share;
         self.pending_upper += demand.upper * share;
         self.pending_memory += demand.memory * share;
+        self.filled = None;
     }
 
     /// Takes out load that the forecast still holds, though its workload has left.
     pub fn lose(&mut self, load: Cores) {
         self.pending -= load;
         self.pending_upper -= load;
+        self.filled = None;
     }
 
     /// Adds a demand to the residents' week, or with a `sign` of -1 takes it out.
@@ -100,9 +118,19 @@ impl Tally {
         self.ceiling += (demand.peak - demand.margin) * sign.max(0.0);
     }
 
-    /// Makes `ceiling` exact, so that pricing can more often skip the week.
-    pub fn tighten(&mut self) {
+    /// Works out once what does not depend on the workload to be priced. An exact `ceiling` lets
+    /// pricing skip the week more often.
+    pub fn prepare(&mut self, outlook: &Outlook, settings: &Settings, mix: Mix) {
         self.ceiling = highest(&self.week);
+        let node = Standing {
+            outlook,
+            tally: self,
+        };
+        self.filled = Some(Filled::work_out(
+            Candidate { node, host: None },
+            settings,
+            mix,
+        ));
     }
 
     pub fn has_room(&self, requests: Resources) -> bool {
