@@ -1,10 +1,8 @@
 //! `wattsched extender` in front of a real server, called as kube-scheduler calls it.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
-use crate::running::{Server, refusal, sample, wattsched};
+use crate::running::{Server, eventually, refusal, sample, wattsched};
 
 /// A call that kube-scheduler 1.34 made, for the nodes n0, n2 and n1.
 fn call() -> Value {
@@ -25,11 +23,7 @@ async fn it_passes_on_the_servers_ranking_and_turns_neutral_when_the_server_dies
     let flags = format!("--listen 127.0.0.1:0 --timeout 30s --server {}", server.url);
     let extender = Server::spawn(&mut wattsched(&format!("extender {flags}")));
 
-    let mut patience = 0..600;
-    while levels(&extender).await == [5; 3] {
-        assert!(patience.next().is_some(), "the answers stay neutral");
-        tokio::time::sleep(Duration::from_millis(50)).await;
-    }
+    eventually("it ranks", async || levels(&extender).await != [5; 3]).await;
     for asked in [&extender, &server] {
         let [full, unknown, roomy] = levels(asked).await.try_into().unwrap();
         assert!(

@@ -105,6 +105,18 @@ fn a_reservation_is_replaced_moved_and_expires() {
 }
 
 #[test]
+fn a_decision_keeps_the_best_five_and_ties_in_their_order() {
+    let names = [
+        "old-a", "old-b", "old-c", "lean-b", "old-d", "lean-a", "lean-c",
+    ];
+    let cluster = Cluster::new(&names);
+    cluster.reserve(&pod("web", 4.0));
+    let decision = &cluster.engine.decisions(|_| true, 1)[0];
+    let kept: Vec<&str> = decision.ranking.iter().map(|(node, _)| &**node).collect();
+    assert_eq!(kept, ["lean-b", "lean-a", "lean-c", "old-a", "old-b"]);
+}
+
+#[test]
 fn a_workload_counts_once_from_its_placement_to_its_end() {
     let mut cluster = Cluster::new(&["lean"]);
     for _ in 0..100 {
