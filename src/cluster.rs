@@ -68,6 +68,7 @@ impl SubAssign for Resources {
 
 /// A node as its orchestrator describes it. Its hardware comes with its samples.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Node {
     pub name: Name,
     pub capacity: Resources,
@@ -82,6 +83,8 @@ pub struct Node {
     pub closed: bool,
     /// Whether an autoscaler has marked it for scale-down.
     pub leaving: bool,
+    /// Whether the scheduler avoids it while it can, for a reason that no price holds.
+    pub discouraged: bool,
     pub has_gpus: bool,
 }
 

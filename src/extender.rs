@@ -23,6 +23,7 @@ use tonic::metadata::MetadataMap;
 use crate::api::v1;
 use crate::api::v1::placement_service_server::PlacementService;
 use crate::auth::{Caller, Role};
+use crate::cluster::Workload;
 use crate::pod::Pod;
 use wire::{Call, Malformed, Priority};
 
@@ -31,6 +32,9 @@ pub use remote::Remote;
 /// kube-scheduler takes whole numbers from 0 to this.
 const TOP_LEVEL: u8 = 10;
 const NEUTRAL_LEVEL: u8 = TOP_LEVEL / 2;
+/// How many of the best nodes get a level, unless the scheduler has reasons to pass them over. The
+/// rest go unnamed, which counts as 0: reading hundreds of levels slows the scheduler by a tenth.
+const SHORTLIST: usize = 50;
 
 struct Extender<S> {
     service: Arc<S>,
@@ -71,8 +75,9 @@ async fn prioritize<S: PlacementService>(
 ) -> Result<Response, Malformed> {
     let call = Call::parse(&body)?;
     let levels = extender.levels(&call, caller).await;
-    let levels = levels.unwrap_or_else(|| vec![NEUTRAL_LEVEL; call.names.len()]);
-    let priorities = (call.names.iter().zip(levels)).map(|(host, score)| Priority { host, score });
+    let levels = levels.unwrap_or_else(|| vec![Some(NEUTRAL_LEVEL); call.names.len()]);
+    let priorities = (call.names.iter().zip(levels))
+        .filter_map(|(host, level)| level.map(|score| Priority { host, score }));
     Ok(Json(priorities.collect::<Vec<_>>()).into_response())
 }
 
@@ -88,7 +93,7 @@ impl<S: PlacementService> Extender<S> {
             return None;
         }
         let request = v1::FilterRequest {
-            workload: Some(describe(&call.pod)?),
+            workload: Some((&describe(&call.pod)?).into()),
             nodes: call.names.clone(),
         };
         let reply = answer(self.service.filter(from(caller, request)).await)?;
@@ -97,22 +102,38 @@ impl<S: PlacementService> Extender<S> {
         Some(exclusions.map(|out| (out.node, out.reason)).collect())
     }
 
-    /// Each node's level, or `None` for a neutral answer.
-    async fn levels(&self, call: &Call<'_>, caller: Extensions) -> Option<Vec<u8>> {
+    /// The level of each node that gets one, or `None` for a neutral answer.
+    async fn levels(&self, call: &Call<'_>, caller: Extensions) -> Option<Vec<Option<u8>>> {
         if call.names.is_empty() {
             return None;
         }
+        let workload = describe(&call.pod)?;
         let request = v1::ScoreRequest {
-            workload: Some(describe(&call.pod)?),
+            workload: Some((&workload).into()),
             nodes: call.names.clone(),
             brief: true,
             ..v1::ScoreRequest::default()
         };
         let reply = answer(self.service.score(from(caller, request)).await)?;
         self.capped.store(reply.capped, Ordering::Relaxed);
-        let levels = reply.brief_scores.into_iter().map(level);
+        let scores = reply.brief_scores;
+        let least = if workload.constrained || reply.soft_taints {
+            0.0
+        } else {
+            shortlisted(&scores)
+        };
+        let levels = (scores.into_iter()).map(|score| (score >= least).then(|| level(score)));
         (levels.len() == call.names.len()).then(|| levels.collect())
     }
+}
+
+/// The least score on the shortlist. All that tie with it are on it, so a neutral answer stays neutral.
+fn shortlisted(scores: &[f64]) -> f64 {
+    if scores.len() <= SHORTLIST {
+        return 0.0;
+    }
+    let mut scores = scores.to_vec();
+    *(scores.select_nth_unstable_by(SHORTLIST - 1, |a, b| b.total_cmp(a))).1
 }
 
 /// Rounds down, so that the top level goes to the best node alone: the scheduler breaks ties at random.
@@ -120,12 +141,12 @@ fn level(score: f64) -> u8 {
     ((score / 100.0 * f64::from(TOP_LEVEL)) as u8).min(TOP_LEVEL)
 }
 
-fn describe(pod: &Pod) -> Option<v1::Workload> {
+fn describe(pod: &Pod) -> Option<Workload> {
     let (namespace, name) = (&pod.metadata.namespace, &pod.metadata.name);
     let workload = pod.workload().inspect_err(|error| {
         tracing::warn!(namespace, name, "answering neutrally for a pod: {error}");
     });
-    Some((&workload.ok()?).into())
+    workload.ok()
 }
 
 fn from<T>(caller: Extensions, message: T) -> tonic::Request<T> {

@@ -36,6 +36,8 @@ pub struct Ranking {
     /// The candidates, if the query left it to the engine to find them.
     pub names: Vec<Name>,
     pub demand: Demand,
+    /// Whether the scheduler may pass over even the best nodes, since it avoids some of the fleet.
+    pub any_discouraged: bool,
 }
 
 /// The domains that hold all of an owner's replicas.
@@ -201,6 +203,7 @@ impl Pending {
             scores,
             names,
             demand,
+            any_discouraged: snapshot.any_discouraged,
         }
     }
 

@@ -29,6 +29,7 @@ pub(super) struct Snapshot {
     pub mix: Mix,
     pub market: Market,
     pub caps: Vec<CapGroup>,
+    pub any_discouraged: bool,
 }
 
 /// A node's failure domains.
@@ -67,6 +68,7 @@ impl Fleet {
                 .owners
                 .demands(now, !self.settings.ablation.no_profiles),
             caps: cap_groups(&self.settings.placement.power_caps, &labels),
+            any_discouraged: self.nodes.values().any(|node| node.description.discouraged),
             ..Snapshot::default()
         };
         snapshot.mix = self.mix(&snapshot.demands);

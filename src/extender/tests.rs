@@ -25,11 +25,13 @@ enum Mood {
     Frozen,
 }
 
-/// Ranks n1 first and n0 a hair behind. With a cap, it rules n0 out.
+/// Ranks n1 first and n0 a hair behind. A node named by a number gets that score. With a cap,
+/// it rules n0 out.
 #[derive(Default)]
 struct Stub {
     mood: Mutex<Mood>,
     capped: AtomicBool,
+    soft_taints: AtomicBool,
     scores: AtomicUsize,
     filters: AtomicUsize,
 }
@@ -65,11 +67,12 @@ impl PlacementService for Stub {
         let scores = request.nodes.iter().map(|node| match node.as_str() {
             "n1" => 100.0,
             "n0" => 99.99,
-            _ => 0.0,
+            other => other.parse().unwrap_or(0.0),
         });
         Ok(tonic::Response::new(v1::ScoreResponse {
             brief_scores: scores.collect(),
             capped,
+            soft_taints: self.soft_taints.load(Ordering::Relaxed),
             ..v1::ScoreResponse::default()
         }))
     }
@@ -120,6 +123,29 @@ async fn the_best_node_alone_gets_ten_in_both_forms() {
     assert_eq!(prioritized(&router).await, levels(RANKED));
     let (_, reply) = post(&router, "prioritize", WHOLE).await;
     assert_eq!(reply[0], json!({"Host": "n1", "Score": 10}));
+}
+
+#[tokio::test]
+async fn only_the_best_are_named_unless_the_scheduler_may_pass_them_over() {
+    let stub = Arc::new(Stub::default());
+    let router = trusted(stub.clone());
+    let named = async |call: &Value| {
+        let (_, reply) = post(&router, "prioritize", &call.to_string()).await;
+        reply.as_array().unwrap().clone()
+    };
+    let mut call: Value = serde_json::from_str(BY_NAME).unwrap();
+    call["NodeNames"] = (0..80).map(|at| format!("tied-{at}")).collect();
+    assert_eq!(named(&call).await.len(), 80);
+    call["NodeNames"] = (21..=100).map(|score| score.to_string()).collect();
+    let best = named(&call).await;
+    assert_eq!(best.len(), SHORTLIST);
+    assert_eq!(best[0], json!({"Host": "51", "Score": 5}));
+
+    stub.soft_taints.store(true, Ordering::Relaxed);
+    assert_eq!(named(&call).await.len(), 80);
+    stub.soft_taints.store(false, Ordering::Relaxed);
+    call["Pod"]["spec"]["topologySpreadConstraints"] = json!([{"maxSkew": 1}]);
+    assert_eq!(named(&call).await.len(), 80);
 }
 
 #[tokio::test]

@@ -55,6 +55,7 @@ impl Service {
         let mut response = v1::ScoreResponse {
             demand: Some((&ranking.demand).into()),
             capped: self.engine.is_capped(),
+            soft_taints: ranking.any_discouraged,
             ..v1::ScoreResponse::default()
         };
         if request.brief {

@@ -78,6 +78,7 @@ impl TryFrom<Node> for cluster::Node {
             labels: metadata.labels,
             closed: spec.unschedulable || !ready || spec.taints.iter().any(forbids),
             leaving: metadata.deletion_timestamp.is_some() || spec.taints.iter().any(dooms),
+            discouraged: (spec.taints.iter()).any(|taint| !forbids(taint) && !dooms(taint)),
             has_gpus: status.capacity.present().any(is_gpu),
         })
     }

@@ -191,6 +191,7 @@ fn taints_close_a_node_or_mark_it_for_removal() {
     ] {
         let node = with_spec(json!({"taints": [{"key": key, "effect": effect}]}));
         assert_eq!((node.closed, node.leaving), expected, "{key}");
+        assert_eq!(node.discouraged, expected == (false, false), "{key}");
     }
     assert!(with_spec(json!({"unschedulable": true})).closed);
     assert!(node(json!({})).closed, "it is not ready");

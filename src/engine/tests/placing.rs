@@ -55,6 +55,25 @@ fn a_node_marked_for_scale_down_is_avoided() {
 }
 
 #[test]
+fn a_ranking_tells_of_a_node_that_the_scheduler_avoids() {
+    let mut cluster = Cluster::new(&["lean"]);
+    for discouraged in [true, false] {
+        cluster.engine.set_node(Node {
+            discouraged,
+            ..node("lean")
+        });
+        cluster.tick(|_| {});
+        let query = Query {
+            workload: pod("web", 1.0),
+            candidates: Candidates::All,
+            explain: true,
+        };
+        let ranking = cluster.engine.score(query, cluster.now).unwrap();
+        assert_eq!(ranking.any_discouraged, discouraged);
+    }
+}
+
+#[test]
 fn a_burst_across_samples_overloads_no_node_unless_reservations_are_off() {
     let most_on_one = |reservations| {
         let mut cluster = Cluster::with(&["lean", "old-a", "old-b"], |s| {
