@@ -11,7 +11,8 @@ source e2e/lib.sh
 source e2e/harness/scheduling.sh
 
 PODS=${PODS:-1000}
-TURNS=${TURNS:-idle wattsched wattsched idle idle wattsched wattsched idle}
+# One turn's pace can be a fifth off, so there are many, in an order that cancels a drift.
+TURNS=${TURNS:-$(printf 'idle wattsched wattsched idle %.0s' {1..5})}
 LOG=$CLUSTER/log/scheduler.log
 mapfile -t NODES < <(seq -f 'node-%04g' 1000)
 
