@@ -129,9 +129,9 @@ busybox_pod() {
 # has_bound APP COUNT: that many pods labelled app=APP have a node.
 has_bound() { (($(kubectl get pods -l "app=$1" --field-selector spec.nodeName!= -o name | wc -l) == $2)); }
 
-# placed APP COUNT: waits for that, and prints how many each node got, as JSON.
+# placed APP COUNT [SECONDS]: waits for that, and prints how many each node got, as JSON.
 placed() {
-  eventually 120 has_bound "$1" "$2" &&
+  eventually "${3:-60}" has_bound "$1" "$2" &&
     kubectl get pods -l "app=$1" -o json |
     jq -c '[.items[].spec.nodeName] | group_by(.) | map({(.[0]): length}) | add'
 }

@@ -128,7 +128,7 @@ deploy() {
     metadata: {name: .metadata.name}, spec: {replicas: $replicas, selector: {matchLabels: .metadata.labels},
     template: {metadata: {labels: .metadata.labels}, spec: (.spec + {nodeSelector: {e2e: "made-up"}} + $more |
       .containers[0].resources.requests = {cpu: "500m", memory: "256Mi"})}}}' | kubectl create -f - >/dev/null &&
-    placed "$1" "$2"
+    placed "$1" "$2" 90
 }
 spread() {
   jq -nc --arg app "$1" --arg key "$2" --arg otherwise "$3" '{topologySpreadConstraints: [{maxSkew: 1,
