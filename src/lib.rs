@@ -31,11 +31,13 @@ mod simulate;
 
 // Layer 5
 mod api;
-mod auth;
 mod pod;
 mod telemetry;
 
 // Layer 6
+mod auth;
+
+// Layer 7
 mod extender;
 mod files;
 mod grpc;
@@ -47,10 +49,10 @@ mod sensors;
 mod store;
 mod web;
 
-// Layer 7
+// Layer 8
 mod daemon;
 
-// Layer 8
+// Layer 9
 mod cli;
 
 pub use cli::run;

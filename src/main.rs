@@ -1,5 +1,5 @@
-/// The server's heap holds millions of small, changing objects. There, glibc's allocator spent more
-/// time sorting free chunks during a Score call than the call took.
+/// The server's heap holds millions of small, changing objects. There, glibc's allocator takes two
+/// fifths of the request threads' time, mostly to sort free chunks.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
